@@ -1,0 +1,20 @@
+"""Three implementations of the kernel families in `contracts`: NumPy, Numba and CUDA. All agree exactly."""
+
+from typing import Literal
+
+from igl_dist.backends.base import Backend
+
+BackendName = Literal["reference", "cpu", "cuda"]
+
+
+def open_backend(name: BackendName, *, threads: int | None = None, gpu: int = 0) -> Backend:
+    """`threads` is for the CPU backend (default: the cores this process may use), `gpu` for CUDA."""
+    if name == "cuda":
+        from igl_dist.backends.cuda.backend import CudaBackend
+
+        return CudaBackend(gpu)
+    if name == "cpu":
+        from igl_dist.backends.cpu.backend import CpuBackend
+
+        return CpuBackend(threads)
+    return Backend("reference", "NumPy reference")

@@ -1,0 +1,1 @@
+"""The kernels in Numba, vectorised and threaded."""

@@ -1,0 +1,1 @@
+"""The kernels in CUDA C++, each `.cu` file beside its launcher."""

@@ -1,0 +1,192 @@
+"""Device memory, kernel launches and CUDA graphs, through CuPy."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from igl_dist.backends.base import Array, Backend
+from igl_dist.backends.cuda.source import assemble
+from igl_dist.errors import InputError
+
+Dimensions = int | tuple[int, ...]
+DEFAULT_SHARED_BYTES = 48 * 1024
+CLOCK_SLOTS = 512
+
+
+@dataclass
+class Recording:
+    """One piece of work as a CUDA graph, plain and with a clock reading after every kernel."""
+
+    plain: Any
+    timed: Any
+    clock: Array
+    slots: dict[tuple[str, str], int]
+    replays: int = 0
+    timed_replays: int = 0
+
+
+class CudaBackend(Backend):
+    # Every this-many-th replay is timed, and stands for the rest. Benchmarks set it to 1.
+    timing_interval = 16
+    # False where a transport needs the host between kernels; stages are then timed by waiting for them.
+    use_graphs = True
+
+    def __init__(self, gpu: int) -> None:
+        import cupy
+
+        self._cupy = cupy
+        self.gpu = gpu
+        cupy.cuda.Device(gpu).use()
+        properties = cupy.cuda.runtime.getDeviceProperties(gpu)
+        super().__init__("cuda", properties["name"].decode())
+        if properties["major"] < 8:
+            raise InputError(
+                f"{self.description} has compute capability {properties['major']}.{properties['minor']}; "
+                "the CUDA kernels need 8.0 or later. Use --device cpu"
+            )
+        self.multiprocessors: int = properties["multiProcessorCount"]
+        self.max_shared_bytes: int = properties["sharedMemPerBlockOptin"]
+        self.stream = cupy.cuda.Stream(non_blocking=True)
+        self.stream.use()
+        self._recordings: dict[Hashable, Recording] = {}
+        self._timing: Recording | None = None
+        self._staged: list[Any] = []
+        self._read_clock = self.compile("clock.cu", {}).get_function("read_clock")
+
+    def compile(self, file: str, constants: Mapping[str, int]) -> Any:
+        """The module of a `.cu` file in this folder, with `constants` as macros. Cached on disk."""
+        module = self._cupy.RawModule(code=assemble(file, constants), options=("--std=c++17",))
+        module.compile()
+        return module
+
+    def launch(
+        self, module: Any, kernel: str, grid: Dimensions, block: Dimensions, *arguments: Any, shared: int = 0
+    ) -> None:
+        """Queue a kernel. Arrays pass as pointers, Python integers as `int`, NumPy scalars as they are."""
+        grid, block = (size if isinstance(size, tuple) else (size,) for size in (grid, block))
+        if 0 in grid:
+            return
+        function = module.get_function(kernel)
+        if shared > DEFAULT_SHARED_BYTES:
+            function.max_dynamic_shared_size_bytes = shared
+        values = tuple(np.int32(value) if isinstance(value, int) else value for value in arguments)
+        function(grid, block, values, shared_mem=shared)
+        self._mark(kernel)
+
+    def zeros(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
+        return self._cupy.zeros(shape, dtype)
+
+    def upload(self, values: NDArray[Any]) -> Array:
+        array = self._cupy.empty(values.shape, values.dtype)
+        array.set(np.ascontiguousarray(values), self.stream)
+        self.stream.synchronize()
+        return array
+
+    def upload_constant(self, values: NDArray[Any]) -> Array:
+        return self.upload(values)
+
+    def download(self, array: Array) -> NDArray[Any]:
+        return array.get(self.stream)  # type: ignore[no-any-return]
+
+    def write(self, array: Array, values: NDArray[Any]) -> None:
+        memory = self._cupy.cuda.alloc_pinned_memory(array.nbytes)
+        np.frombuffer(memory, array.dtype, array.size).reshape(array.shape)[...] = values
+        array.data.copy_from_host_async(memory.ptr, array.nbytes, self.stream)
+        self._staged.append(memory)  # The copy reads it later; `synchronize` lets go of it.
+
+    def copy(self, target: Array, source: Array) -> None:
+        target.data.copy_from_device_async(source.data, source.nbytes, self.stream)
+        self._mark("copy")
+
+    def clear(self, array: Array) -> None:
+        if array.size:
+            array.data.memset_async(0, array.nbytes, self.stream)
+            self._mark("clear")
+
+    def synchronize(self) -> None:
+        self.stream.synchronize()
+        self._staged.clear()
+
+    def record(self, key: Hashable, work: Callable[[], None]) -> None:
+        if key in self._recordings or not self.use_graphs:
+            return
+        recording = Recording(None, None, self.zeros(CLOCK_SLOTS, np.int64), {})
+
+        def timed_work() -> None:
+            self._timing = recording
+            try:
+                self._read_clock((1,), (1,), (recording.clock, np.int32(0)))
+                work()
+            finally:
+                self._timing = None
+
+        recording.plain, recording.timed = self._capture(work), self._capture(timed_work)
+        self._recordings[key] = recording
+
+    def _capture(self, work: Callable[[], None]) -> Any:
+        self.stream.begin_capture()
+        try:
+            work()
+        finally:
+            graph = self.stream.end_capture()
+        graph.upload(self.stream)
+        return graph
+
+    def replay(self, key: Hashable, work: Callable[[], None]) -> None:
+        if not self.use_graphs:
+            work()
+            return
+        self.record(key, work)
+        recording = self._recordings[key]
+        timed = recording.replays % self.timing_interval == 0
+        (recording.timed if timed else recording.plain).launch(self.stream)
+        recording.replays += 1
+        recording.timed_replays += timed
+
+    def _mark(self, kernel: str) -> None:
+        if self._timing is not None:
+            slots = self._timing.slots
+            stage = self._stages[-1] if self._stages else "other"
+            slot = slots.setdefault((stage, kernel), len(slots) + 1)
+            self._read_clock((1,), (1,), (self._timing.clock, np.int32(slot)))
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        self._cupy.cuda.nvtx.RangePush(name)
+        try:
+            with super().stage(name):
+                yield
+                if name == "communication":
+                    self._mark("allreduce")
+        finally:
+            self._cupy.cuda.nvtx.RangePop()
+
+    def _charge(self) -> None:
+        if not self.use_graphs:
+            self.stream.synchronize()
+            super()._charge()
+
+    def kernel_seconds(self) -> dict[tuple[str, str], float]:
+        """Time so far by (stage, kernel), scaled up from the timed replays. It includes the launch gaps."""
+        seconds: defaultdict[tuple[str, str], float] = defaultdict(float)
+        for recording in self._recordings.values():
+            if recording.timed_replays:
+                clock = self.download(recording.clock) * 1e-9 * recording.replays / recording.timed_replays
+                for name, slot in recording.slots.items():
+                    seconds[name] += float(clock[slot])
+        return dict(seconds)
+
+    def stage_seconds(self) -> dict[str, float]:
+        seconds: Counter[str] = Counter(super().stage_seconds())
+        for (stage, _), spent in self.kernel_seconds().items():
+            seconds.update({stage: spent})
+        return dict(seconds)
+
+    def close(self) -> None:
+        self.synchronize()
+        self._recordings.clear()

@@ -1,0 +1,1 @@
+"""The kernels in plain NumPy: slow, short, and what the other backends are tested against."""

@@ -1,0 +1,7 @@
+"""Shared trees."""
+
+from igl_dist.config.section import Section
+
+
+class ConvOptions(Section):
+    pass

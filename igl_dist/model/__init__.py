@@ -1,0 +1,1 @@
+"""Node arithmetic, graphs and the model file. NumPy only."""

@@ -1,0 +1,66 @@
+"""Counter-based randomness: a value depends on its key and index, never on a rank or a call order.
+
+The CPU and CUDA kernels repeat `mix` and `draw` bit for bit.
+"""
+
+from enum import IntEnum, unique
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+MASK = 0xFFFFFFFF
+
+
+@unique
+class Stream(IntEnum):
+    """What a random value is for. Each use has its own stream, so that none repeats another's values."""
+
+    SPLIT = 1
+    ENCODER = 2
+    SYNTHETIC = 3
+    TOPOLOGY = 4
+    READOUT = 5
+    POOL_ROWS = 6
+    AUGMENT = 7
+    BATCH = 8
+    DITHER = 9
+    ORDER = 10
+    WIRING = 11
+    CANDIDATES = 12
+    SCHEDULE = 13
+
+
+def mix(values: NDArray[np.uint32]) -> NDArray[np.uint32]:
+    """A 32-bit bijection in which every input bit affects every output bit (MurmurHash3's finaliser)."""
+    with np.errstate(over="ignore"):
+        values = (values ^ (values >> np.uint32(16))) * np.uint32(0x85EBCA6B)
+        values = (values ^ (values >> np.uint32(13))) * np.uint32(0xC2B2AE35)
+        return values ^ (values >> np.uint32(16))
+
+
+def draw(key: ArrayLike, index: ArrayLike) -> NDArray[np.uint32]:
+    """The `index`th 32-bit value under `key`. A drawn value can be the key of further draws."""
+    keys, indices = (np.asarray(part).astype(np.uint32) for part in (key, index))
+    with np.errstate(over="ignore"):
+        return mix(mix(keys) + indices * np.uint32(0x9E3779B9))
+
+
+def make_key(seed: int, stream: Stream, *counters: int) -> int:
+    """One 32-bit key from the seed, a stream and counters such as the wave number."""
+    key = 0
+    for part in (seed, seed >> 32, stream, *counters):
+        # Plain integers: this runs for every wave, and NumPy scalars take ten times as long.
+        key = (key + 0x7F4A7C15 + part * 0x9E3779B9) & MASK
+        key = ((key ^ (key >> 16)) * 0x85EBCA6B) & MASK
+        key = ((key ^ (key >> 13)) * 0xC2B2AE35) & MASK
+        key ^= key >> 16
+    return key
+
+
+def below(key: ArrayLike, index: ArrayLike, bound: ArrayLike) -> NDArray[np.int64]:
+    """Values in [0, bound), for a bound of at most 2^31."""
+    return (draw(key, index).astype(np.int64) * np.asarray(bound, np.int64)) >> 32
+
+
+def permutation(key: int, count: int) -> NDArray[np.int64]:
+    return np.argsort(draw(key, np.arange(count)), kind="stable")

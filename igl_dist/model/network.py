@@ -1,0 +1,61 @@
+"""A graph with its readout: input levels in, integer scores out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from igl_dist.errors import InputError
+from igl_dist.model.graph import Graph
+from igl_dist.model.sharing import Sharing
+
+SIGNALS_PER_PASS = 1 << 23
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """`score[k] = bias[k] + sum(readout[f, k] * feature[f])`. The highest wins; ties go to the lowest k.
+
+    A feature is a graph output or, under sharing, one pooled cell of it (output-major).
+    Regression has one score.
+    """
+
+    graph: Graph
+    readout: NDArray[np.int8]  # [features, scores]
+    bias: NDArray[np.int32]  # [scores]
+    sharing: Sharing | None = None
+
+    def __post_init__(self) -> None:
+        features = len(self.graph.outputs) * (self.sharing.cells if self.sharing else 1)
+        if self.readout.dtype != np.int8 or self.bias.dtype != np.int32:
+            raise InputError("the readout must be INT8 and its bias INT32")
+        if self.bias.ndim != 1 or not self.bias.size or self.readout.shape != (features, len(self.bias)):
+            raise InputError(f"the readout must have {features} rows, and one column for each bias")
+        if self.sharing and self.sharing.taps != self.graph.inputs:
+            raise InputError(f"the patch has {self.sharing.taps} taps, the graph {self.graph.inputs} inputs")
+        reach = np.abs(self.readout.astype(np.int64)).sum(axis=0) * self.graph.scale
+        if (reach + np.abs(self.bias.astype(np.int64))).max() >= 1 << 31:
+            raise InputError("the scores could overflow 32 bits")
+
+    @property
+    def channels(self) -> int:
+        return self.sharing.channels if self.sharing else self.graph.inputs
+
+    def features(self, levels: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        """[features, samples] from levels [channels, samples]."""
+        if self.sharing is None:
+            return self.graph.forward(levels)[self.graph.outputs]
+        patches = self.sharing.patches(levels)
+        maps = self.graph.forward(patches.reshape(len(patches), -1))[self.graph.outputs]
+        return self.sharing.pool(maps.reshape(len(maps), *patches.shape[1:]))
+
+    def scores(self, levels: NDArray[np.uint8]) -> NDArray[np.int32]:
+        """[samples, scores] from levels [samples, channels], by a full forward pass in plain NumPy."""
+        positions = int(np.prod(self.sharing.positions)) if self.sharing else 1
+        chunk = max(1, SIGNALS_PER_PASS // (positions * (self.graph.inputs + self.graph.nodes)))
+        scores = np.empty((len(levels), len(self.bias)), np.int32)
+        readout = self.readout.astype(np.int32)
+        for start in range(0, len(levels), chunk):
+            features = self.features(levels[start : start + chunk].T)
+            scores[start : start + chunk] = features.T.astype(np.int32) @ readout + self.bias
+        return scores

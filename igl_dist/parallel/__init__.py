@@ -1,0 +1,1 @@
+"""The grid of ranks and the transports between them."""

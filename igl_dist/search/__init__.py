@@ -1,0 +1,1 @@
+"""The one training loop. docs/architecture.md maps its modules to the six stages of the method."""
