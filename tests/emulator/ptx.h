@@ -1,0 +1,33 @@
+// Stands in for igl_dist/backends/cuda/ptx.cuh.
+
+inline int dot_s16u8(unsigned weights, unsigned levels, int sum) {
+    return sum + short(weights) * int(levels & 255) + short(weights >> 16) * int(levels >> 8 & 255);
+}
+
+inline int dot_s8u8(unsigned weights, unsigned levels, int sum) {
+    for (int bit = 0; bit < 32; bit += 8) sum += (signed char)(weights >> bit) * int(levels >> bit & 255);
+    return sum;
+}
+
+inline void mma_u8s8(int (&sums)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
+    emulator::Meeting warp = emulator::meet("mma", ~0u, {{a[0], a[1], a[2], a[3], b[0], b[1]}});
+    if (warp.present != ~0u) emulator::fail("mma needs all 32 lanes");
+    int group = emulator::lane / 4, quad = emulator::lane % 4;
+    for (int cell = 0; cell < 4; cell++)
+        for (int part = 0; part < 4; part++) {
+            const unsigned* row = warp.values[4 * group + part].words;
+            const unsigned* column = warp.values[4 * (2 * quad + cell % 2) + part].words;
+            for (int half = 0; half < 2; half++)
+                sums[cell] = dot_s8u8(column[4 + half], row[cell / 2 + 2 * half], sums[cell]);
+        }
+}
+
+inline unsigned permute_bytes(unsigned low, unsigned high, unsigned selector) {
+    unsigned result = __byte_perm(low, high, selector);
+    for (int place = 0; place < 4; place++)
+        if (selector >> 4 * place & 8) {
+            unsigned byte = 255u << 8 * place;
+            result = result >> 8 * place & 128 ? result | byte : result & ~byte;
+        }
+    return result;
+}
