@@ -1,7 +1,35 @@
 """How a job runs. None of these changes the model."""
 
+import re
+from typing import Literal
+
+from pydantic import Field, field_validator
+
 from igl_dist.config.section import Section
 
 
 class JobOptions(Section):
-    pass
+    device: Literal["auto", "cuda", "cpu", "reference"] = Field(
+        "auto", description="`auto` takes GPUs if every rank has one. `reference` is plain NumPy, and slow."
+    )
+    shard: str = Field(
+        "auto", description="`auto`, `samples`, `candidates`, or `SxC`: sample shards by candidate shards."
+    )
+    threads: int | None = Field(
+        None, ge=1, le=4096, description="CPU threads of each rank. By default, its share of the cores."
+    )
+    share_gpu: bool = Field(False, description="Let ranks share a GPU. It gives the same model, slowly.")
+    transport: Literal["auto", "nccl", "mpi"] = Field(
+        "auto", description="What sums the scores. `auto` is NCCL for GPU ranks and MPI for CPU ranks."
+    )
+    checkpoint_seconds: float = Field(30.0, ge=0, description="Time between checkpoints; 0 is every pause.")
+    stall_seconds: float = Field(
+        60.0, ge=1, description="The watchdog ends the job when a rank has waited this long for another."
+    )
+
+    @field_validator("shard")
+    @classmethod
+    def _known_sharding(cls, shard: str) -> str:
+        if not re.fullmatch(r"auto|samples|candidates|[1-9][0-9]{0,5}x[1-9][0-9]{0,5}", shard):
+            raise ValueError("should be auto, samples, candidates, or a grid such as 2x4")
+        return shard

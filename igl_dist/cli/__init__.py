@@ -1,0 +1,1 @@
+"""The `igl` command. Each subcommand is the `command` of one module here."""

@@ -1,0 +1,89 @@
+"""The entry point: finds the subcommand, and turns failures into one message and an exit status."""
+
+import difflib
+import importlib
+import os
+import sys
+import time
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from igl_dist.parallel.failures import describe_failure, exit_status, is_shared
+from igl_dist.parallel.launcher import find_launcher
+
+# Name: (module, summary). Only the command that runs is imported, so `igl --help` is quick.
+COMMANDS = {
+    "train": ("train", "Train a model and write a run folder."),
+    "eval": ("evaluate", "Score a model on labelled data."),
+    "predict": ("predict", "Write a model's predictions as CSV."),
+    "inspect": ("inspect", "Describe a model."),
+    "export": ("export", "Export a model as C or ONNX."),
+    "dashboard": ("dashboard", "Watch and compare runs."),
+    "launch": ("launch", "Start a job from a cluster file."),
+    "scale": ("scale", "Measure how training scales over ranks."),
+    "bench": ("bench", "Run benchmarks and ablations."),
+    "doctor": ("doctor", "Check MPI, the GPUs and the links between ranks."),
+}
+LINGER_SECONDS = 3.0
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, context: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, context: click.Context, name: str) -> click.Command | None:
+        if name in COMMANDS:
+            command: click.Command = importlib.import_module(f"igl_dist.cli.{COMMANDS[name][0]}").command
+            return command
+        if not context.resilient_parsing and (nearest := difflib.get_close_matches(name, COMMANDS, 1)):
+            context.fail(f"No such command {name!r}. Did you mean {nearest[0]!r}?")
+        return None
+
+    def format_commands(self, context: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+
+
+@click.group(
+    cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
+@click.version_option(package_name="igl-dist", prog_name="igl-dist")
+def igl() -> None:
+    """Train Integer Gate Logic networks without gradients, exactly, on GPU or CPU ranks."""
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    try:
+        status = igl.main(arguments, prog_name="igl", standalone_mode=False)
+        sys.stdout.flush()
+    except click.ClickException as error:
+        if _speaks_for_all():
+            error.show()
+        status = error.exit_code
+    except click.Abort:
+        if _speaks_for_all():
+            click.echo("Interrupted.", err=True)
+        status = 1
+    except BrokenPipeError:
+        # The reader has gone, as with `| head`. Python would complain again as it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 1
+    except Exception as error:
+        if not is_shared(error) or _speaks_for_all():
+            click.echo(describe_failure(error), err=True)
+        status = exit_status(error)
+    sys.exit(status if isinstance(status, int) else 0)
+
+
+def _speaks_for_all() -> bool:
+    """Whether this rank reports a failure that every rank has met."""
+    launcher = find_launcher()
+    if launcher is None or launcher.rank == 0:
+        return True
+    # Open MPI kills the job at the first exit, maybe before rank 0 has spoken. MPI_Finalize would wait for it.
+    mpi = sys.modules.get("mpi4py.MPI")
+    if mpi is None or not mpi.Is_initialized() or mpi.COMM_WORLD.size == 1:
+        time.sleep(LINGER_SECONDS)
+    return False

@@ -1,0 +1,34 @@
+"""Which launcher started this process, read from the environment without touching MPI."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+OPEN_MPI = "Open MPI's mpirun"
+PMI = "a PMI launcher (MPICH's mpirun, or srun --mpi=pmi2)"
+SLURM = "srun"
+
+# (name, size, rank, ranks on this host). An mpirun inside a Slurm job inherits Slurm's variables, so it is last.
+VARIABLES = (
+    (OPEN_MPI, "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE"),
+    (PMI, "PMI_SIZE", "PMI_RANK", "MPI_LOCALNRANKS"),
+    (SLURM, "SLURM_STEP_NUM_TASKS", "SLURM_PROCID", ""),
+)
+
+
+@dataclass(frozen=True)
+class Launcher:
+    name: str
+    size: int
+    rank: int
+    local_size: int | None
+
+
+def find_launcher(environment: Mapping[str, str] = os.environ) -> Launcher | None:
+    """None for a process that is on its own, even if a launcher started it."""
+    for name, *variables in VARIABLES:
+        size, rank, local_size = (environment.get(variable, "") for variable in variables)
+        if size.isdecimal() and rank.isdecimal():
+            local = int(local_size) if local_size.isdecimal() else None
+            return Launcher(name, int(size), int(rank), local) if int(size) > 1 else None
+    return None
