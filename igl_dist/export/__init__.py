@@ -1,0 +1,1 @@
+"""Exports: C for microcontrollers, and ONNX."""

@@ -1,0 +1,90 @@
+"""Batch scores on a GPU: a launch for each level of the graph, over as many samples as fit in a pass."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from igl_dist.backends.cuda.backend import CudaBackend
+from igl_dist.errors import InputError
+from igl_dist.model.network import Network
+from igl_dist.model.sharing import Sharing
+
+BYTES_PER_PASS = 1 << 29
+THREADS = 128
+SAMPLES_PER_WORD = 4
+
+
+@contextmanager
+def current_gpu() -> Iterator[CudaBackend]:
+    """A backend on the GPU that this thread is using. The caller's stream is current again afterwards."""
+    try:
+        import cupy
+
+        gpu, stream = cupy.cuda.Device().id, cupy.cuda.get_current_stream()
+    except (ImportError, RuntimeError) as error:
+        raise InputError(f"the device cuda needs an NVIDIA GPU and CuPy: {error}") from error
+    try:
+        yield CudaBackend(gpu)
+    finally:
+        stream.use()
+
+
+def scores(backend: CudaBackend, network: Network, levels: NDArray[np.uint8]) -> NDArray[np.int32]:
+    graph, classes = network.graph, len(network.bias)
+    # A plain network is a shared one with a plane for each input and a single position.
+    sharing = network.sharing or Sharing(graph.inputs, (1, 1), (1, 1), (0, 0), (1, 1), (1, 1))
+    positions = sharing.positions[0] * sharing.positions[1]
+    features = len(network.readout)
+    depths = graph.depths()
+    order = np.argsort(depths, kind="stable")
+    edges = np.cumsum(np.bincount(depths, minlength=1)).tolist()
+    table = np.column_stack(
+        [graph.inputs + order, graph.sources[order], graph.parameters[graph.parameter_rows[order]]]
+    )
+    geometry = [
+        *sharing.size,
+        *sharing.patch,
+        *sharing.padding,
+        *sharing.stride,
+        *sharing.positions,
+        *sharing.grid,
+    ]
+
+    bytes_per_sample = (graph.inputs + graph.nodes) * positions + features + network.channels + 4 * classes
+    most_words = max(1, BYTES_PER_PASS // bytes_per_sample // SAMPLES_PER_WORD)
+    words = max(1, min(most_words, -(-len(levels) // SAMPLES_PER_WORD)))
+    per_pass = words * SAMPLES_PER_WORD
+
+    module = backend.compile("inference.cu", {})
+    nodes, shape = backend.upload(table.astype(np.int32)), backend.upload(np.array(geometry, np.int32))
+    outputs = backend.upload(graph.outputs)
+    readout, bias = backend.upload(network.readout), backend.upload(network.bias)
+    signals = backend.zeros((graph.inputs + graph.nodes, positions * words), np.uint32)
+    pooled = backend.zeros((features, words), np.uint32)
+    sums = backend.zeros((per_pass, classes), np.int32)
+
+    def launch(kernel: str, threads: int, *arguments: object) -> None:
+        backend.launch(module, kernel, -(-threads // THREADS), THREADS, np.int64(threads), *arguments)
+
+    result = np.empty((len(levels), classes), np.int32)
+    for start in range(0, len(levels), per_pass):
+        batch = backend.upload(levels[start : start + per_pass])
+        samples, row = len(batch), positions * words
+        launch("gather_taps", graph.inputs * row, shape, batch, samples, network.channels, words, signals)
+        for first, last in pairwise(edges):
+            launch(
+                "evaluate_level",
+                (last - first) * row,
+                nodes[first:last],
+                row,
+                graph.scale,
+                graph.shift,
+                signals,
+            )
+        launch("pool_outputs", features * words, shape, outputs, signals, words, pooled)
+        launch("read_out", classes * words, pooled, readout, bias, features, classes, words, sums)
+        result[start : start + samples] = backend.download(sums)[:samples]
+    return result

@@ -1,0 +1,209 @@
+"""Removes dead, constant, pass-through and duplicate nodes. No score changes, for any input levels.
+
+Pruning never widens the range of the weights or the readout, and a forest stays a forest: a subtree that two
+trees have in common stays in both, since saving its value costs RAM and a longer index in every leaf. So a
+byte or RAM budget that is worked out before training holds after it.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from igl_dist.model.graph import Graph
+from igl_dist.model.network import Network
+from igl_dist.model.node import node_output
+
+Parameters = tuple[int, int, int]  # W1, W2, B
+Reach = tuple[int, int]  # a signal's lowest and highest value
+# A node with more input levels than this is first probed at a few of them, which settles nearly every case.
+PROBE_LEVELS = 16
+# What an unused node input is wired to.
+ANY_INPUT = 0
+
+
+def count_uses(graph: Graph) -> NDArray[np.int64]:
+    """For each signal, how many outputs and live node inputs read it. A node with none is dead."""
+    uses = np.bincount(graph.outputs, minlength=graph.inputs + graph.nodes).tolist()
+    signal = len(uses)
+    for left, right in reversed(graph.sources.tolist()):
+        signal -= 1
+        if uses[signal]:
+            uses[left] += 1
+            uses[right] += 1
+    return np.array(uses, np.int64)
+
+
+def prune(network: Network) -> Network:
+    """A network with the same channels and scores, and as few nodes as these rules find."""
+    graph = network.graph
+    uses = count_uses(graph)[graph.inputs :]
+    simplifier = _Simplifier(graph)
+    renamed = list(range(graph.inputs))
+    rows = graph.parameters[graph.parameter_rows].tolist()
+    for used, (left, right), row in zip(uses.tolist(), graph.sources.tolist(), rows, strict=True):
+        renamed.append(simplifier.add(renamed[left], renamed[right], tuple(row)) if used else ANY_INPUT)
+
+    cells, scores = network.sharing.cells if network.sharing else 1, len(network.bias)
+    blocks = network.readout.astype(np.int64).reshape(len(graph.outputs), cells, scores)
+    lowest, highest = blocks.min(initial=0), blocks.max(initial=0)
+    bias = network.bias.astype(np.int64)
+    kept: dict[int, int] = {}
+    signals = [renamed[signal] for signal in graph.outputs.tolist()]
+    for output, signal in enumerate(signals):
+        low, high = simplifier.reach[signal]
+        if low == high:
+            bias += low * blocks[output].sum(axis=0)
+            blocks[output] = 0
+            continue
+        if signal in kept:
+            merged = blocks[kept[signal]] + blocks[output]
+            if lowest <= merged.min() and merged.max() <= highest:
+                blocks[kept[signal]], blocks[output] = merged, 0
+                continue
+        kept[signal] = output
+
+    needed = np.flatnonzero(blocks.any(axis=(1, 2)))
+    pruned = simplifier.graph([signals[output] for output in needed], as_forest=bool((uses <= 1).all()))
+    readout = blocks[needed].reshape(-1, scores).astype(np.int8)
+    return Network(pruned, readout, bias.astype(np.int32), network.sharing)
+
+
+@dataclass(frozen=True)
+class _Behaviour:
+    """What a node does on the values that can reach it."""
+
+    reach: Reach
+    reads: Literal["neither", "left", "right", "both"]
+    identity: object  # equal for nodes that agree on all those values
+    passes_through: bool = False
+    alone: Parameters | None = None  # the same function of the one input it reads, put on the left
+
+
+class _Simplifier:
+    """Takes nodes in topological order, and keeps one for each distinct function of the inputs."""
+
+    def __init__(self, original: Graph) -> None:
+        self._original = original
+        self._whole = (0, original.scale)
+        self.reach: list[Reach] = [self._whole] * original.inputs
+        self._nodes: list[tuple[int, int, Parameters]] = []
+        self._known: dict[object, int] = {}
+        self._behaviour = cache(self._examine)
+
+    def add(self, left: int, right: int, parameters: Parameters) -> int:
+        """The signal that has this node's value."""
+        if left > right:
+            left, right, parameters = right, left, (parameters[1], parameters[0], parameters[2])
+        behaviour = self._behaviour(parameters, self.reach[left], self.reach[right], left == right)
+        if behaviour.reads == "neither":
+            return self._constant(behaviour.reach[0])
+        if behaviour.reads == "both":
+            return self._keep((behaviour.identity, left, right), left, right, parameters, behaviour.reach)
+        if behaviour.reads == "right":
+            left, right, parameters = right, left, (parameters[1], parameters[0], parameters[2])
+        if behaviour.passes_through:
+            return left
+        if behaviour.alone:
+            right, parameters = ANY_INPUT, behaviour.alone
+        elif right != left and right >= self._original.inputs:
+            right = self._constant(self.reach[right][0])
+        return self._keep((behaviour.identity, left, right), left, right, parameters, behaviour.reach)
+
+    def _constant(self, value: int) -> int:
+        return self._keep(value, ANY_INPUT, ANY_INPUT, (0, 0, value), (value, value))
+
+    def _keep(self, key: object, left: int, right: int, parameters: Parameters, reach: Reach) -> int:
+        signal = self._known.setdefault(key, len(self.reach))
+        if signal == len(self.reach):
+            self._nodes.append((left, right, parameters))
+            self.reach.append(reach)
+        return signal
+
+    def _table(
+        self, parameters: Parameters, left: NDArray[np.int64], right: NDArray[np.int64]
+    ) -> NDArray[np.uint8]:
+        return node_output(
+            left, right, parameters[:2], parameters[2], self._original.scale, self._original.shift
+        )
+
+    def _examine(self, parameters: Parameters, left: Reach, right: Reach, same_source: bool) -> _Behaviour:
+        rows, columns = np.arange(left[0], left[1] + 1)[:, None], np.arange(right[0], right[1] + 1)[None, :]
+        if not same_source and max(rows.size, columns.size) > PROBE_LEVELS:
+            stride = self._original.scale // PROBE_LEVELS + 1
+            probe = self._table(parameters, rows[::stride], columns[:, ::stride])
+            if (probe != probe[:, :1]).any() and (probe != probe[:1]).any():
+                return _Behaviour(self._whole, "both", parameters)
+        table = self._table(parameters, rows, rows if same_source else columns)
+        reach = int(table.min()), int(table.max())
+        reads_left, reads_right = (table != table[:1]).any(), (table != table[:, :1]).any()
+        if reads_left == reads_right:
+            return _Behaviour(reach, "both" if reads_left else "neither", table.tobytes())
+        first, second, bias = parameters
+        if reads_left:
+            levels, outputs, other = rows[:, 0], table[:, 0], right[0]
+        else:
+            levels, outputs, other, first, second = columns[0], table[0], left[0], second, first
+        # The other input's share of the sum moves into the bias, if one of its two roundings is exact.
+        folded = bias + (second * other >> self._original.shift)
+        options = [(first, 0, folded), (first, 0, folded + 1)]
+        exact = (
+            row
+            for row in options
+            if abs(row[2]) < 1 << 15 and (self._table(row, levels, levels) == outputs).all()
+        )
+        passes_through = bool((outputs == levels).all())
+        return _Behaviour(
+            reach, "left" if reads_left else "right", outputs.tobytes(), passes_through, next(exact, None)
+        )
+
+    def graph(self, outputs: list[int], as_forest: bool) -> Graph:
+        """The nodes that `outputs` need. In a forest, each reader gets its own copy of a node."""
+        inputs = self._original.inputs
+        nodes, signals = self._copy_trees(outputs) if as_forest else self._needed_nodes(outputs)
+        rows = np.array([row for _, _, row in nodes], np.int16).reshape(-1, 3)
+        narrow = rows.astype(np.int8)
+        return Graph(
+            inputs,
+            self._original.scale,
+            self._original.shift,
+            np.array([node[:2] for node in nodes], np.int32).reshape(-1, 2),
+            np.arange(len(nodes), dtype=np.int32),
+            narrow if (narrow == rows).all() else rows,
+            np.array(signals, np.int32),
+        )
+
+    def _needed_nodes(self, outputs: list[int]) -> tuple[list[tuple[int, int, Parameters]], list[int]]:
+        inputs = self._original.inputs
+        needed = set(outputs)
+        for signal in range(len(self.reach) - 1, inputs - 1, -1):
+            if signal in needed:
+                needed.update(self._nodes[signal - inputs][:2])
+        order = sorted(signal for signal in needed if signal >= inputs)
+        names = {signal: inputs + index for index, signal in enumerate(order)}
+        nodes = (self._nodes[signal - inputs] for signal in order)
+        return (
+            [(names.get(left, left), names.get(right, right), row) for left, right, row in nodes],
+            [names.get(signal, signal) for signal in outputs],
+        )
+
+    def _copy_trees(self, outputs: list[int]) -> tuple[list[tuple[int, int, Parameters]], list[int]]:
+        inputs = self._original.inputs
+        nodes: list[tuple[int, int, Parameters]] = []
+        finished: list[int] = []
+        # An explicit stack, since a tree may be a chain of any length. ~signal means its sources are done.
+        pending = outputs[::-1]
+        while pending:
+            signal = pending.pop()
+            if signal < 0:
+                right, left = finished.pop(), finished.pop()
+                finished.append(inputs + len(nodes))
+                nodes.append((left, right, self._nodes[~signal - inputs][2]))
+            elif signal < inputs:
+                finished.append(signal)
+            else:
+                left, right, _ = self._nodes[signal - inputs]
+                pending += [~signal, right, left]
+        return nodes, finished
