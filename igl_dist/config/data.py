@@ -1,7 +1,54 @@
 """How files are read, split and encoded."""
 
+from typing import Literal
+
+from pydantic import Field
+
 from igl_dist.config.section import Section
 
 
 class DataOptions(Section):
-    pass
+    target: str | None = Field(None, description="The column to predict. Unset, a usual name or the last.")
+    task: Literal["auto", "classify", "regress"] = Field("auto", description="`auto` goes by the target.")
+    ignore: list[str] = Field([], description="Columns that the model must not read.")
+    group: str | None = Field(None, description="Rows alike in this column stay on one side of the split.")
+    categories: list[str] = Field([], description="Columns to read as categories, whatever they hold.")
+    texts: list[str] = Field([], description="Columns to read as free text, whatever they hold.")
+    header: bool | None = Field(None, description="Whether a table names its columns. Unset, it is detected.")
+    separator: str | None = Field(
+        None, min_length=1, max_length=1, description="What separates cells. Unset, it is detected."
+    )
+    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark. Unset, it is detected.")
+    encoding: str | None = Field(None, description="A text file's character set. Unset, it is detected.")
+    sheet: str | None = Field(None, description="The sheet of a workbook that has several.")
+    layout: Literal["auto", "table", "image", "signal", "iq"] = Field(
+        "auto", description="What each sample of a NumPy array is. `auto` goes by its shape and type."
+    )
+    window: int | None = Field(None, ge=2, le=1 << 20, description="Time steps in a window of a recording.")
+    hop: int | None = Field(
+        None, ge=1, description="Steps between windows. Unset, they overlap in training and not afterwards."
+    )
+    validation: float | None = Field(
+        None, ge=0, le=0.5, description="Share of the training part that is held out. Unset, it goes by size."
+    )
+    refit: bool = Field(False, description="Fit again on all training rows once validation chose the length.")
+    knots: int = Field(17, ge=2, le=129, description="Most quantiles stored for each number.")
+    ramps: int = Field(
+        4, ge=1, le=7, description="Rounds of a number's channels: whole range, halves, quarters and so on."
+    )
+    words: int = Field(4096, ge=1, le=1 << 15, description="Most words, stems and pairs from a text column.")
+    stem: int = Field(5, ge=0, le=32, description="A word also counts as its first this many letters.")
+    rate: int | None = Field(
+        None, ge=100, le=384000, description="Sound is resampled to this. Unset, the commonest rate."
+    )
+    frame: Literal[2, 4, 8, 16, 32, 64, 128, 256, 512, 1024] | None = Field(
+        None, description="Time steps in each Fourier transform. Unset, it goes by the rate and the window."
+    )
+    bands: int = Field(32, ge=1, le=128, description="Most frequency bands of a signal.")
+    segments: int | None = Field(
+        None, ge=1, le=256, description="Stretches of time that a clip or window is averaged over."
+    )
+    image_side: int = Field(32, ge=1, le=256, description="Image files shrink to at most this many pixels.")
+    gamma: float = Field(
+        1.0, ge=0.1, le=10, description="A pixel's level follows its brightness to this power."
+    )

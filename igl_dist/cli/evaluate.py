@@ -1,0 +1,67 @@
+"""`igl eval`."""
+
+import json
+from typing import Any
+
+import click
+
+from igl_dist.cli.model_options import aligned, model_and_data, reading_options
+from igl_dist.trained import load
+
+MAX_MATRIX_CLASSES = 30
+LISTED_CONFUSIONS = 15
+
+
+@click.command("eval")
+@model_and_data
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+def command(model_path: str, data: str, device: str, assignments: tuple[str, ...], as_json: bool) -> None:
+    """Score MODEL, a run folder or a model file, on labelled DATA."""
+    model = load(model_path)
+    report = model.evaluate(
+        model.read(data, labelled=True, options=reading_options(assignments)), device=device
+    )
+    if as_json:
+        click.echo(json.dumps(report))
+    elif model.task == "regress":
+        click.echo(f"R2 {report['r2']:.4f} on {report['samples']:,} samples")
+        click.echo(f"RMSE {report['rmse']:.6g}, mean absolute error {report['mae']:.6g}")
+    else:
+        click.echo(f"Accuracy {report['accuracy']:.2%} on {report['samples']:,} samples")
+        if report["unknown_labels"]:
+            click.echo(
+                f"{report['unknown_labels']:,} have a label that the model does not know, and count as wrong"
+            )
+        click.echo(f"\n{_per_class(report['classes'])}\n\n{_confusion(model.labels, report['confusion'])}")
+
+
+def _per_class(classes: list[dict[str, Any]]) -> str:
+    measures = ("precision", "recall", "f1")
+    rows = [
+        [
+            entry["label"],
+            entry["samples"],
+            *("-" if entry[key] is None else f"{entry[key]:.3f}" for key in measures),
+        ]
+        for entry in classes
+    ]
+    return aligned([["class", "samples", *measures], *rows])
+
+
+def _confusion(labels: list[str], confusion: list[list[int]]) -> str:
+    if len(labels) <= MAX_MATRIX_CLASSES:
+        numbered = sum(map(len, labels)) > 80
+        heads = [str(index + 1) for index in range(len(labels))] if numbered else labels
+        names = [f"{head} {label}" for head, label in zip(heads, labels, strict=True)] if numbered else labels
+        rows = [[name, *counts] for name, counts in zip(names, confusion, strict=True)]
+        return "Confusion matrix (rows: true, columns: predicted)\n" + aligned([["", *heads], *rows])
+    errors = [
+        (f"{labels[true]} -> {labels[predicted]}", count)
+        for true, counts in enumerate(confusion)
+        for predicted, count in enumerate(counts)
+        if count and true != predicted
+    ]
+    commonest = sorted(errors, key=lambda error: -error[1])[:LISTED_CONFUSIONS]
+    return "Commonest errors (--json has the whole confusion matrix)\n" + aligned(
+        [("true -> predicted", "samples"), *commonest]
+    )

@@ -1,0 +1,76 @@
+"""`igl inspect`."""
+
+import json
+from typing import Any
+
+import click
+
+from igl_dist.cli.model_options import aligned, printable
+from igl_dist.data.targets import listing
+from igl_dist.model.file import FORMAT
+from igl_dist.trained import Model, load
+
+LISTED_INPUTS = 25
+SHADES = " .:-=+*#%@"
+
+
+@click.command("inspect")
+@click.argument("model_path", metavar="MODEL")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+def command(model_path: str, as_json: bool) -> None:
+    """Describe MODEL, a run folder or a model file, and show which inputs it uses."""
+    model = load(model_path)
+    facts = _facts(model)
+    if as_json:
+        click.echo(json.dumps(facts))
+        return
+    goal = f"{len(model.labels)} classes: {listing(model.labels, 12)}" if model.labels else "a value"
+    shared = " shared over every position" if facts["shared"] else ""
+    click.echo(f"Predicts  {f'{model.target.column!r}, ' if model.target.column else ''}{goal}")
+    click.echo(f"Reads     {facts['reads']}")
+    click.echo(f"Network   {facts['nodes']:,} nodes{shared}, {facts['depth']} deep, P = {facts['scale']}")
+    click.echo(f"Size      {facts['packed_bytes']:,} bytes packed")
+    click.echo(f"Digest    {model.digest}\n")
+    use = facts["input_use"]
+    if model.image:
+        click.echo(f"It reads {len(use):,} of {model.encoder.channels:,} pixels; denser marks are read more.")
+        click.echo(_pixel_map(model, model.image))
+        return
+    click.echo(aligned([("input", "reads"), *list(use.items())[:LISTED_INPUTS]]))
+    if len(use) > LISTED_INPUTS:
+        click.echo(f"and {len(use) - LISTED_INPUTS:,} more, which --json lists")
+    if facts.get("unused_columns"):
+        click.echo(f"\nColumns not read: {printable(', '.join(facts['unused_columns']))}")
+
+
+def _facts(model: Model) -> dict[str, Any]:
+    graph, meter = model.network.graph, model.encoder.meter
+    facts = {
+        "format": FORMAT,
+        "digest": model.digest,
+        "nodes": graph.nodes,
+        "packed_bytes": model.packed_bytes,
+        "depth": int(graph.depths().max(initial=0)),
+        "scale": graph.scale,
+        "shared": model.network.sharing is not None,
+        "task": model.task,
+        "target": model.target.column,
+        "labels": model.labels,
+        "reads": meter.describe(),
+        "channels": model.encoder.channels,
+        "input_use": model.input_use(),
+    }
+    if meter.kind == "table":
+        facts["columns"] = read = {column.name: column.type for column in meter.columns}
+        facts["unused_columns"] = [
+            name for name in meter.header if name not in read and name != model.target.column
+        ]
+    elif meter.kind == "signal":
+        facts |= {"window": meter.window, "hop": meter.hop, "rate": meter.rate}
+    return facts
+
+
+def _pixel_map(model: Model, shape: tuple[int, int, int]) -> str:
+    reads = model.channel_use().reshape(shape).sum(axis=0)
+    shades = -(-reads * (len(SHADES) - 1) // max(1, reads.max()))
+    return "\n".join("".join(SHADES[shade] * 2 for shade in row).rstrip() for row in shades)

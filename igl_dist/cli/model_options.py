@@ -1,0 +1,58 @@
+"""What the commands that run a model on data share."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import click
+
+from igl_dist.config.loading import flatten, gather
+from igl_dist.errors import InputError
+
+READING_KEYS = tuple(
+    f"data.{name}" for name in ("header", "separator", "decimal", "encoding", "sheet", "hop")
+)
+
+
+def model_and_data(command: Callable[..., None]) -> Callable[..., None]:
+    options = (
+        click.argument("model_path", metavar="MODEL"),
+        click.argument("data"),
+        click.option(
+            "--device",
+            type=click.Choice(["cpu", "cuda"]),
+            default="cpu",
+            help="The scores are the same on both.",
+        ),
+        click.option(
+            "--set",
+            "assignments",
+            multiple=True,
+            metavar="KEY=VALUE",
+            help=f"How to read DATA: {', '.join(READING_KEYS)}.",
+        ),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def reading_options(assignments: Sequence[str]) -> dict[str, Any]:
+    settings = gather(None, assignments)
+    for key in flatten(settings):
+        if key not in READING_KEYS:
+            raise InputError(f"{key} is fixed by the model; --set takes {', '.join(READING_KEYS)}")
+    return dict(settings.get("data", {}))
+
+
+def printable(text: str) -> str:
+    """A user's text on one line, with no control codes for the terminal to obey."""
+    return text if text.isprintable() else repr(text)[1:-1]
+
+
+def aligned(rows: Sequence[Sequence[Any]]) -> str:
+    """A table whose first column is set left and the others right."""
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in cells
+    )

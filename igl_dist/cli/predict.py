@@ -1,0 +1,71 @@
+"""`igl predict`."""
+
+import csv
+import io
+import math
+import sys
+from typing import Any
+
+import click
+
+from igl_dist.cli.model_options import model_and_data, reading_options
+from igl_dist.data.cells import as_number
+from igl_dist.errors import InputError
+from igl_dist.trained import load
+
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+@click.command("predict")
+@model_and_data
+@click.option("--scores", "with_scores", is_flag=True, help="Add the network's integer scores.")
+@click.option("--probabilities", "with_probabilities", is_flag=True, help="Add each class's probability.")
+@click.option(
+    "--spreadsheet", is_flag=True, help="Put ' before text that a spreadsheet would run as a formula."
+)
+def command(
+    model_path: str,
+    data: str,
+    device: str,
+    assignments: tuple[str, ...],
+    with_scores: bool,
+    with_probabilities: bool,
+    spreadsheet: bool,
+) -> None:
+    """Write the predictions of MODEL, a run folder or a model file, for DATA as CSV."""
+    model = load(model_path)
+    if with_probabilities and model.task != "classify":
+        raise InputError("a regression model has no probabilities")
+    opened = model.read(data, options=reading_options(assignments))
+    scores = model.scores(opened, device=device)
+    columns = {"prediction": model.target.predictions(scores).tolist(), **opened.origins()}
+    risky = {text for cells in columns.values() for text in set(cells) if _is_formula(text)}
+    if risky and spreadsheet:
+        columns = {
+            name: [f"'{cell}" if cell in risky else cell for cell in cells] for name, cells in columns.items()
+        }
+    elif risky:
+        click.echo(
+            f"A spreadsheet would run {min(risky)!r:.60} as a formula; --spreadsheet prevents that.", err=True
+        )
+    if with_scores:
+        names = [f"score_{label}" for label in model.labels] or ["score"]
+        columns |= zip(names, scores.T.tolist(), strict=True)
+    if with_probabilities:
+        names = [f"probability_{label}" for label in model.labels]
+        columns |= zip(names, model.target.probabilities(scores).round(6).T.tolist(), strict=True)
+
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape", newline="")
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(columns)
+    writer.writerows(zip(*columns.values(), strict=True))
+
+
+def _is_formula(cell: Any) -> bool:
+    return (
+        isinstance(cell, str)
+        and len(cell) > 1
+        and cell.startswith(FORMULA_STARTS)
+        and math.isnan(as_number(cell))
+    )

@@ -1,0 +1,190 @@
+"""NumPy files and data in memory."""
+
+import math
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from igl_dist.data import files, limits
+from igl_dist.data.cells import Cells, array_cells
+from igl_dist.data.dataset import Dataset, Reading
+from igl_dist.data.images import ImageArray
+from igl_dist.data.rows import TableRows
+from igl_dist.data.table import Table, clean_names, column_name
+from igl_dist.data.targets import listing
+from igl_dist.errors import InputError
+
+INPUT_NAMES = ("x", "data", "images", "features", "inputs", "arr_0")
+TARGET_NAMES = ("y", "labels", "label", "target", "targets", "arr_1")
+PART_NAMES = {
+    "train": ("train", "training"),
+    "valid": ("valid", "val", "validation"),
+    "test": ("test", "testing"),
+}
+# A three-dimensional array with a side this short holds signals of that many axes, not images.
+MAX_SIGNAL_AXES = 4
+
+
+@dataclass(frozen=True, eq=False)
+class InMemory:
+    """An array, sparse matrix, data frame or list of texts, and perhaps its targets."""
+
+    inputs: Any
+    targets: Any = None
+    name: str = "the data"
+
+
+@dataclass(frozen=True)
+class ArchivePart:
+    """The arrays of an `.npz` file that make up one part."""
+
+    path: Path
+    inputs: str
+    targets: str | None
+
+    def load(self, labelled: bool) -> InMemory:
+        with files.reading(self.path, RuntimeError), zipfile.ZipFile(self.path) as archive:
+
+            def member(name: str) -> NDArray[Any]:
+                with archive.open(name) as file:
+                    return _read_array(self.path, file, archive.getinfo(name).file_size)
+
+            targets = member(self.targets) if self.targets and labelled else None
+            return InMemory(member(self.inputs), targets, str(self.path))
+
+
+def archive_parts(path: Path) -> dict[str, ArchivePart]:
+    """`x` and `y`, or `x_train`, `y_train`, `x_test` and so on, by part."""
+    files.check_archive(path)
+    with zipfile.ZipFile(path) as archive:
+        members = {name.removesuffix(".npy").lower(): name for name in archive.namelist()}
+
+    def find(roles: tuple[str, ...], part: str) -> str | None:
+        names = [
+            name
+            for word in PART_NAMES[part]
+            for role in roles
+            for name in (f"{role}_{word}", f"{word}_{role}")
+        ]
+        return next((members[name] for name in (*names, *roles * (part == "train")) if name in members), None)
+
+    parts = {
+        part: ArchivePart(path, inputs, find(TARGET_NAMES, part))
+        for part in PART_NAMES
+        if (inputs := find(INPUT_NAMES, part))
+    }
+    if not parts:
+        raise InputError(
+            f"{path} needs arrays named x and y, or x_train and y_train; it has {listing(members)}"
+        )
+    return parts
+
+
+def read_npy(path: Path) -> NDArray[Any]:
+    with files.reading(path), path.open("rb") as file:
+        limits.check(path, path.stat().st_size, limits.MAX_UNPACKED_BYTES, "bytes")
+        return _read_array(path, file, path.stat().st_size)
+
+
+def _read_array(path: Path, file: IO[bytes], size: int) -> NDArray[Any]:
+    """The header is checked first: it could ask for any amount of memory."""
+    npy = np.lib.format
+    with files.reading(path, ValueError):
+        read_header = (
+            npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+        )
+        shape, _, dtype = read_header(file)
+        if dtype.hasobject:
+            raise InputError(
+                f"{path} holds pickled Python objects, which are never loaded; save plain arrays"
+            )
+        if math.prod(shape) * dtype.itemsize > size:
+            raise InputError(f"{path} is damaged or truncated: it is too short for an array of shape {shape}")
+        file.seek(0)
+        return npy.read_array(file, allow_pickle=False)
+
+
+def open_memory(data: InMemory, reading: Reading) -> Dataset:
+    name, inputs = data.name, data.inputs
+    if hasattr(inputs, "tocsc"):
+        from igl_dist.data.sparse import SparseRows
+
+        return SparseRows(name, inputs, reading, _truth(data, inputs.shape[0]))
+    if hasattr(inputs, "columns"):
+        from igl_dist.data.typed import frame_table
+
+        table = frame_table(name, inputs)
+        return open_table(table, reading, _truth(data, table.rows))
+    if isinstance(inputs, list | tuple) and inputs and isinstance(inputs[0], str):
+        inputs = np.array(inputs, object)
+    try:
+        values = np.asarray(inputs)
+    except ValueError:
+        raise InputError(f"the samples of {name} differ in length") from None
+    if not values.ndim or not values.size:
+        raise InputError(f"{name} holds no samples")
+    truth = _truth(data, len(values))
+    layout = _layout(values, reading)
+    if layout == "table":
+        return open_table(_array_table(name, values), reading, truth)
+    if values.dtype.kind not in ("biuf" if layout != "iq" else "iufc"):
+        raise InputError(f"{name} holds {values.dtype} values, which cannot be read as {layout} data")
+    if layout == "image":
+        return ImageArray(name, values, truth, reading)
+    from igl_dist.data.recordings import array_signals
+
+    return array_signals(name, values, truth, layout == "iq", reading)
+
+
+def open_table(table: Table, reading: Reading, truth: Cells | None = None) -> Dataset:
+    """A table's rows or, under a window, its stretches of rows."""
+    if getattr(reading.meter, "source", None) == "sensor" or (not reading.meter and reading.options.window):
+        from igl_dist.data.logs import open_log
+
+        return open_log(table, reading, truth)
+    return TableRows(table, reading, truth)
+
+
+def _layout(values: NDArray[Any], reading: Reading) -> str:
+    if values.dtype.kind == "c":
+        return "iq"
+    if (meter := reading.meter) is not None:
+        if meter.kind != "signal":
+            return meter.kind if values.ndim <= 2 else "image"
+        return "iq" if meter.source == "iq" else "table" if meter.header and values.ndim <= 2 else "signal"
+    if reading.options.layout != "auto":
+        return reading.options.layout
+    if values.ndim == 3 and min(values.shape[1:]) <= MAX_SIGNAL_AXES and max(values.shape[1:]) >= 16:
+        return "signal"
+    return "table" if values.ndim <= 2 else "image"
+
+
+def _array_table(name: str, values: NDArray[Any]) -> Table:
+    if fields := values.dtype.names:
+        if values.ndim != 1 or any(values.dtype[field].shape for field in fields):
+            raise InputError(f"{name} has nested fields; a table needs one value in each")
+        named = zip(clean_names(name, fields), fields, strict=True)
+        return Table(name, {clean: array_cells(values[field]) for clean, field in named}, len(values), True)
+    values = values.reshape(len(values), -1)
+    limits.check(name, values.shape[1], limits.MAX_COLUMNS, "columns")
+    columns = {column_name(place): array_cells(values[:, place]) for place in range(values.shape[1])}
+    return Table(name, columns, len(values), named=False, from_file=False)
+
+
+def _truth(data: InMemory, rows: int) -> Cells | None:
+    if data.targets is None:
+        return None
+    targets = np.asarray(data.targets)
+    if targets.ndim == 2 and targets.shape[1] > 1 and targets.dtype.kind in "biuf":
+        if not (np.isin(targets, (0, 1)).all() and (targets.sum(axis=1) == 1).all()):
+            raise InputError(
+                f"{data.name} has {targets.shape[1]} targets for each sample; a model predicts one"
+            )
+        targets = targets.argmax(axis=1)
+    if targets.size != rows:
+        raise InputError(f"{data.name} has {rows:,} samples but {targets.size:,} targets")
+    return array_cells(targets.reshape(rows))

@@ -1,0 +1,122 @@
+"""One column as it was read, before anything is known about what it means."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Rows = NDArray[np.int64]
+
+
+@dataclass(frozen=True, eq=False)
+class Parsed:
+    values: NDArray[Any]  # NaN where a cell is missing or bad
+    bad: NDArray[np.bool_]  # cells that hold something else
+
+
+class Cells(ABC):
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def take(self, rows: Rows) -> "Cells": ...
+
+    @abstractmethod
+    def numbers(self) -> Parsed: ...
+
+    @abstractmethod
+    def distinct(self) -> tuple[NDArray[np.int64], list[str]]:
+        """Each cell's index into the list of distinct texts. An empty cell's text is ""."""
+
+    @abstractmethod
+    def content(self) -> bytes:
+        """Bytes that change whenever a cell does."""
+
+    def dates(self) -> Parsed:
+        """Days since 1970."""
+        return self.numbers()
+
+    def texts(self) -> list[str]:
+        codes, texts = self.distinct()
+        return [texts[code] for code in codes.tolist()]
+
+    def text(self, row: int) -> str:
+        return self.take(np.array([row])).texts()[0]
+
+
+class NumberCells(Cells):
+    """A column of an array, or a typed column of a file."""
+
+    def __init__(self, values: NDArray[Any]) -> None:
+        self.values = values
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, rows: Rows) -> Cells:
+        return NumberCells(self.values[rows])
+
+    def numbers(self) -> Parsed:
+        return Parsed(self.values, np.zeros(len(self), bool))
+
+    def distinct(self) -> tuple[NDArray[np.int64], list[str]]:
+        values, codes = np.unique(self.values, return_inverse=True)
+        return codes, [spell(value) for value in values]
+
+    def content(self) -> bytes:
+        return self.values.tobytes()
+
+
+class NameCells(Cells):
+    """A few distinct texts, such as folder names, each used many times."""
+
+    def __init__(self, codes: NDArray[np.int64], names: list[str]) -> None:
+        self.codes, self.names = codes, names
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def take(self, rows: Rows) -> Cells:
+        return NameCells(self.codes[rows], self.names)
+
+    def numbers(self) -> Parsed:
+        values = np.array([as_number(name) for name in self.names], np.float64)[self.codes]
+        return Parsed(values, np.isnan(values))
+
+    def distinct(self) -> tuple[NDArray[np.int64], list[str]]:
+        used, codes = np.unique(self.codes, return_inverse=True)
+        return codes, [self.names[code] for code in used]
+
+    def content(self) -> bytes:
+        return self.codes.tobytes() + repr(self.names).encode()
+
+
+def spell(value: Any) -> str:
+    """A typed cell as a person would write it: 3.0 is "3", and a missing value is ""."""
+    if isinstance(value, float | np.floating):
+        if value != value:
+            return ""
+        if abs(value) < 1e15 and value == int(value):
+            return str(int(value))
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return "" if value is None else str(value)
+
+
+def as_number(text: str) -> float:
+    """The finite number that `text` spells, or NaN."""
+    try:
+        value = float(text)
+    except ValueError:
+        return np.nan
+    return value if np.isfinite(value) and "_" not in text else np.nan
+
+
+def array_cells(values: NDArray[Any]) -> Cells:
+    if values.dtype.kind in "biuf":
+        return NumberCells(values)
+    from igl_dist.data.strings import StringCells
+
+    return StringCells.of(values)

@@ -1,0 +1,118 @@
+"""What every kind of data offers once it has been opened."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from igl_dist.backends.base import Backend
+from igl_dist.config.data import DataOptions
+from igl_dist.data.cells import Cells, Rows
+from igl_dist.data.split import hold_out
+from igl_dist.errors import InputError
+from igl_dist.model.encoders import Meter
+from igl_dist.model.target import Target
+
+BYTES_PER_PASS = 1 << 25
+Selection = Rows | range
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Why data is opened: to fit an encoder or, given a `meter` and a `target`, to feed that one."""
+
+    options: DataOptions = field(default_factory=DataOptions)
+    meter: Meter | None = None
+    target: Target | None = None
+    labelled: bool = True
+
+    def expect(self, name: str, kind: str) -> None:
+        """Refuse data of another kind than the meter reads."""
+        wanted = self.meter and getattr(self.meter, "source", self.meter.kind)
+        if wanted and wanted != kind:
+            raise InputError(f"{name} holds {KINDS[kind]}, but the model reads {KINDS[wanted]}")
+
+
+KINDS = {
+    "table": "a table",
+    "image": "images",
+    "sound": "sound",
+    "sensor": "a sensor log",
+    "iq": "IQ samples",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Fitting:
+    """The rows that an encoder is fitted on, in hash order, so that any prefix is a fair sample."""
+
+    rows: Rows
+    strata: NDArray[np.int32]  # each row's class, or its target's quarter
+    options: DataOptions
+    grid: bool  # whether shared trees will slide over the measurements
+    backend: Backend | None
+
+
+class Dataset(ABC):
+    """Numbered samples. `truth` holds their labels or values, as written."""
+
+    fitting_rows = 100_000
+
+    def __init__(self, name: str, rows: int, truth: Cells | None) -> None:
+        if rows < 1:
+            raise InputError(f"{name} holds no samples")
+        self.name, self.rows, self.truth = name, rows, truth
+        self.target_column: str | None = None
+        self.task: str = "auto"  # what the layout itself implies
+        self.groups: NDArray[np.int64] | None = None
+        self.notes: list[str] = []  # what was decided on the user's behalf
+
+    @abstractmethod
+    def fit_meter(self, fitting: Fitting) -> Meter: ...
+
+    @abstractmethod
+    def inputs(self, meter: Any, rows: Rows) -> Any:
+        """What `meter.measure` reads: the samples as integers or strings."""
+
+    @abstractmethod
+    def fingerprint(self) -> str: ...
+
+    def where(self, row: int) -> str:
+        """A sample's place, for a message."""
+        return f"{self.name}, sample {row + 1}"
+
+    def origins(self) -> dict[str, list[Any]]:
+        """Columns that tell where each sample came from."""
+        return {}
+
+    def split(self, share: float, strata: NDArray[np.int32], key: int) -> tuple[Selection, Selection]:
+        """Training rows and validation rows."""
+        held = hold_out(strata, self.groups, share, key)
+        return np.flatnonzero(~held), np.flatnonzero(held)
+
+    def passes(self, meter: Meter, rows: Selection) -> Iterator[Rows]:
+        """`rows` in pieces that are small enough to work on."""
+        step = max(1, BYTES_PER_PASS // self.sample_bytes(meter))
+        for start in range(0, len(rows), step):
+            yield as_rows(rows[start : start + step])
+
+    def sample_bytes(self, meter: Meter) -> int:
+        return meter.measurements
+
+    def measure_pass(self, meter: Any, rows: Rows, backend: Backend | None) -> NDArray[np.uint8]:
+        return meter.measure(self.inputs(meter, rows))  # type: ignore[no-any-return]
+
+    def measure(self, meter: Meter, rows: Selection, backend: Backend | None = None) -> NDArray[np.uint8]:
+        measurements = np.empty((len(rows), meter.measurements), np.uint8)
+        done = 0
+        for part in self.passes(meter, rows):
+            measurements[done : done + len(part)] = self.measure_pass(meter, part, backend)
+            done += len(part)
+        return measurements
+
+
+def as_rows(rows: Selection) -> Rows:
+    return np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows

@@ -1,0 +1,96 @@
+"""Bytes from files, compressed or not, and the listing of folders."""
+
+import bz2
+import gzip
+import lzma
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from igl_dist.data import limits
+from igl_dist.errors import InputError
+
+COMPRESSED = (".gz", ".bz2", ".xz", ".zip", ".zst")
+STRAY_NAMES = ("__macosx", "thumbs.db", "desktop.ini", "__pycache__")
+BLOCK_BYTES = 1 << 24
+
+
+def suffix(path: Path) -> str:
+    """The ending that says what a file holds: `.csv` for `a.CSV.gz`."""
+    ending = path.suffix.lower()
+    return Path(path.stem).suffix.lower() if ending in COMPRESSED else ending
+
+
+def is_stray(name: str) -> bool:
+    return name.startswith((".", "~$")) or name.lower() in STRAY_NAMES
+
+
+def entries(folder: Path) -> list[Path]:
+    """What a folder holds, in an order that no file system or locale changes."""
+    with reading(folder):
+        return sorted(
+            (path for path in folder.iterdir() if not is_stray(path.name)), key=lambda path: path.name
+        )
+
+
+@contextmanager
+def reading(path: Path, *failures: type[Exception]) -> Iterator[None]:
+    """Blame `path` for the errors of the system, of the decompressors, and for `failures`."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, *failures) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise InputError(f"cannot read {path}: {error.strerror}") from None
+        raise InputError(f"{path} is damaged or truncated: {error}") from None
+
+
+def blocks(path: Path) -> Iterator[bytes]:
+    """A file's content, unpacked, within the size limits."""
+    with reading(path), ExitStack() as stack:
+        file = stack.enter_context(path.open("rb"))
+        packed, unpacked = path.stat().st_size, 0
+        limits.check(path, packed, limits.MAX_UNPACKED_BYTES, "bytes")
+        content = stack.enter_context(_unpacker(path, file, file.peek(6)))
+        while block := content.read(BLOCK_BYTES):
+            unpacked += len(block)
+            # A pipe has no size.
+            limits.check_unpacked(path, unpacked, packed or limits.MAX_UNPACKED_BYTES)
+            yield block
+
+
+def _unpacker(path: Path, file: IO[bytes], start: bytes) -> Any:
+    if start.startswith(b"\x1f\x8b"):
+        return gzip.open(file)
+    if start.startswith(b"BZh") and start[4:10] == b"1AY&SY":
+        return bz2.open(file)
+    if start.startswith(b"\xfd7zXZ"):
+        return lzma.open(file)
+    if start.startswith(b"\x28\xb5\x2f\xfd"):
+        import pyarrow
+
+        return pyarrow.CompressedInputStream(file, "zstd")
+    if start.startswith(b"PK\x03\x04"):
+        archive = zipfile.ZipFile(file)
+        members = [
+            member
+            for member in archive.infolist()
+            if not member.is_dir() and not any(map(is_stray, member.filename.split("/")))
+        ]
+        if len(members) != 1:
+            raise InputError(f"{path} is an archive of {len(members)} files; unpack it first")
+        with reading(path, RuntimeError):  # a password, or an unknown method
+            return archive.open(members[0])
+    return file
+
+
+def check_archive(path: Path) -> None:
+    """Refuse a zip-based file by the sizes that it declares, before any of it is unpacked."""
+    with reading(path), zipfile.ZipFile(path) as archive:
+        limits.check_unpacked(
+            path, sum(member.file_size for member in archive.infolist()), path.stat().st_size
+        )

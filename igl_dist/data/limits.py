@@ -1,0 +1,26 @@
+"""What input is refused. docs/data.md lists the same figures."""
+
+from igl_dist.errors import InputError
+
+MAX_ROWS = (1 << 31) - 1
+MAX_COLUMNS = 16384
+MAX_CLASSES = 1024
+MAX_CELL_BYTES = 1 << 16
+MAX_UNPACKED_BYTES = 4 << 30
+# No real table shrinks this much; a file made to exhaust memory does.
+MAX_EXPANSION = 500
+FREE_EXPANSION_BYTES = 128 << 20
+MAX_IMAGE_PIXELS = 64_000_000
+MAX_MEASUREMENTS = 1 << 18
+MAX_AXES = 256
+
+
+def check(name: object, count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise InputError(f"{name} has {count:,} {what}; the limit is {limit:,}")
+
+
+def check_unpacked(name: object, unpacked: int, packed: int) -> None:
+    allowed = min(MAX_UNPACKED_BYTES, max(FREE_EXPANSION_BYTES, MAX_EXPANSION * packed))
+    if unpacked > allowed:
+        raise InputError(f"{name} unpacks to over {allowed >> 20:,} MB, the limit for a file of its size")

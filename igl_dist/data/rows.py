@@ -1,0 +1,146 @@
+"""A table whose rows are the samples: the type of each column, and its cells as the meter reads them."""
+
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from igl_dist.data.cells import Cells, Rows
+from igl_dist.data.dataset import Dataset, Fitting, Reading
+from igl_dist.data.fitting import fit_decimals, fit_knots, fit_text, words_per_text
+from igl_dist.data.table import Table, column_name
+from igl_dist.data.targets import FEW_CLASSES, listing, match
+from igl_dist.errors import InputError
+from igl_dist.model.encoders.numbers import MISSING, fixed_point, quantile_byte
+from igl_dist.model.encoders.table import CategoryColumn, Column, NumberColumn, TableMeter
+
+ColumnType = Literal["number", "date", "category", "text"]
+
+FITTING_CELLS = 20_000_000
+TYPING_ROWS = 5000
+MAX_CATEGORIES = 256
+# Categories and words take a byte in every row, so a long table gets fewer of them.
+PRESENCE_BYTES = 1 << 30
+MIN_PRESENCES = 16
+ROW_NUMBER_NAMES = (column_name(0), "id", "index", "row", "unnamed: 0", "#", "no", "no.")
+
+
+def column_type(cells: Cells) -> ColumnType:
+    """A few bad cells leave a column of numbers one of numbers, so that they are reported, not hidden."""
+    numbers = cells.numbers()
+    if not numbers.bad.any():
+        return "number"
+    codes, texts = cells.distinct()
+    written = numbers.bad.sum() + np.isfinite(numbers.values).sum()
+    # As in 0, 1, 2, "3+".
+    graded = len(texts) <= FEW_CLASSES and numbers.bad.sum() >= 3 * len(np.unique(codes[numbers.bad]))
+    if numbers.bad.sum() <= max(written // 10, written >= 5) and not graded:
+        return "number"
+    if cells.dates().bad.sum() <= written // 10:
+        return "date"
+    words = words_per_text(texts[:1000])
+    varied = len(texts) > 12 and (words >= 4 or (words >= 1.8 and 5 * len(texts) > len(cells)))
+    return "text" if varied else "category"
+
+
+class TableRows(Dataset):
+    def __init__(self, table: Table, reading: Reading, truth: Cells | None = None) -> None:
+        """`truth` is for labels that come beside the table."""
+        reading.expect(table.name, "table")
+        options, target = reading.options, None
+        if isinstance(reading.meter, TableMeter) and reading.target:
+            target = reading.target.column
+            table = table.named_like(reading.meter.header, target, reading.meter.array_columns)
+            for column in reading.meter.columns:
+                table.require(column.name, "which the model reads")
+        elif truth is None or options.target is not None:
+            target = table.target(options)
+        if truth is None and reading.labelled and target is not None:
+            truth = table.columns[table.require(target, "the target")]
+        super().__init__(table.name, table.rows, truth)
+        self.table, self.target_column, self.notes = table, target, table.notes
+        if options.group is not None and reading.meter is None:
+            self.groups = table.columns[table.require(options.group, "given to --group")].distinct()[0]
+        self.fitting_rows = min(self.fitting_rows, max(TYPING_ROWS, FITTING_CELLS // len(table.columns)))
+
+    def where(self, row: int) -> str:
+        return self.table.where(row)
+
+    def fingerprint(self) -> str:
+        return self.table.fingerprint()
+
+    def candidates(self, fitting: Fitting) -> list[str]:
+        return self.table.features(fitting.options, self.target_column)
+
+    def fit_meter(self, fitting: Fitting) -> TableMeter:
+        table, options = self.table, fitting.options
+        names = self.candidates(fitting)
+        if len(names) > 1 and self._numbers_the_rows(names[0]):
+            self.notes.append(f"column {names.pop(0)!r} is left out: it only numbers the rows")
+        told: dict[str, ColumnType] = {table.require(name, "in data.texts"): "text" for name in options.texts}
+        told |= {table.require(name, "in data.categories"): "category" for name in options.categories}
+        sample = fitting.rows[:TYPING_ROWS]
+        types = {name: told.get(name) or column_type(table.columns[name].take(sample)) for name in names}
+        wordy = sum(kind in ("category", "text") for kind in types.values())
+        room = max(MIN_PRESENCES, PRESENCE_BYTES // (self.rows * max(wordy, 1)))
+
+        fitted = [self._fit_column(name, kind, fitting, room) for name, kind in types.items()]
+        columns = [column for column in fitted if column.knot_counts()]
+        if idle := [column.name for column in fitted if not column.knot_counts()]:
+            self.notes.append(f"left out, as constant or never repeating: {listing(idle)}")
+        if not columns and table.from_file:
+            raise InputError(f"{self.name} has no column that the model could learn from")
+        # A constant array still gets a model, which predicts from its biases.
+        columns = columns or [NumberColumn(name=names[0], decimals=0, knots=(0, 1))]
+        if table.named or table.from_file:
+            return TableMeter(columns=tuple(columns), header=tuple(table.columns))
+        return TableMeter(columns=tuple(columns), array_columns=len(table.columns))
+
+    def _numbers_the_rows(self, name: str) -> bool:
+        if not self.table.named or name.lower() not in ROW_NUMBER_NAMES:
+            return False
+        values = self.table.columns[name].numbers().values.astype(np.float64)
+        return bool((np.diff(values) == 1).all())
+
+    def _fit_column(self, name: str, kind: ColumnType, fitting: Fitting, room: int) -> Column:
+        options = fitting.options
+        if kind == "text":
+            texts = self.table.columns[name].take(fitting.rows).texts()
+            return fit_text(name, texts, fitting.strata, options.stem, min(options.words, room))
+        if kind == "category":
+            return _fit_category(name, self.table.columns[name].take(fitting.rows), min(MAX_CATEGORIES, room))
+        values = self.table.numbers(name, fitting.rows, kind == "date")
+        return fit_number(name, values, options.knots).model_copy(update={"date": kind == "date"})
+
+    def inputs(self, meter: TableMeter, rows: Rows) -> list[Any]:
+        return [self._column_input(column, rows) for column in meter.columns]
+
+    def _column_input(self, column: Column, rows: Rows) -> Any:
+        if isinstance(column, NumberColumn):
+            return fixed_point(self.table.numbers(column.name, rows, column.date), column.decimals)
+        cells = self.table.columns[column.name].take(rows)
+        if isinstance(column, CategoryColumn):
+            codes, texts = cells.distinct()
+            return match(texts, column.values)[codes]
+        return cells.texts()
+
+    def sample_bytes(self, meter: Any) -> int:
+        return int(meter.measurements + 4 * len(meter.columns))
+
+
+def fit_number(name: str, values: NDArray[Any], most_knots: int) -> NumberColumn:
+    decimals = fit_decimals(values)
+    integers = fixed_point(values, decimals)
+    present = np.sort(integers[integers != MISSING])
+    knots = fit_knots(present, most_knots)
+    fill = int(quantile_byte(present[[len(present) // 2]], knots)[0]) if knots else 0
+    flags_missing = 0 < len(present) < len(integers)
+    return NumberColumn(name=name, decimals=decimals, knots=knots, fill=fill, flags_missing=flags_missing)
+
+
+def _fit_category(name: str, cells: Cells, most: int) -> CategoryColumn:
+    codes, texts = cells.distinct()
+    counts = np.bincount(codes).tolist()
+    commonest = sorted(zip(texts, counts, strict=True), key=lambda entry: (-entry[1], entry[0]))
+    values = [text for text, count in commonest[:most] if 2 <= count < len(cells)]
+    return CategoryColumn(name=name, values=tuple(sorted(values)))

@@ -1,0 +1,97 @@
+"""What a DATA argument refers to, and the reader for it."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from igl_dist.data import files, synthetic
+from igl_dist.data.arrays import PART_NAMES, ArchivePart, InMemory, archive_parts, open_memory, open_table
+from igl_dist.data.dataset import Dataset, Reading
+from igl_dist.data.images import IDX_IMAGES, read_digits, read_idx
+from igl_dist.errors import InputError
+
+# A DATA string, a path, an InMemory, a pair (inputs, targets), or inputs alone.
+Source = Any
+# A path, an InMemory, an ArchivePart, or (built-in name, part).
+Part = Any
+
+PART_OF = {word: part for part, words in PART_NAMES.items() for word in words} | {"t10k": "test"}
+ARCHIVES = (".tar", ".tgz", ".7z", ".rar")
+PICKLES = (".pkl", ".pickle", ".joblib", ".pt", ".pth")
+
+
+def find_parts(source: Source) -> dict[str, Part]:
+    """The parts that `source` has, of train, valid and test. Data in one piece is its training part."""
+    if isinstance(source, InMemory):
+        return {"train": source}
+    if not isinstance(source, str | os.PathLike):
+        paired = isinstance(source, tuple) and len(source) == 2 and not isinstance(source[0], str)
+        return {"train": InMemory(*source) if paired else InMemory(source)}
+    if isinstance(source, str) and (source == "digits" or source.startswith(synthetic.PREFIX)):
+        return {"train": (source, "train"), "test": (source, "test")}
+    path = Path(source)
+    with files.reading(path):
+        if not os.fspath(source) or not path.exists():
+            raise InputError(f"there is no file or folder {os.fspath(source)!r}")
+    if path.is_dir():
+        return _folder_parts(path)
+    return dict(archive_parts(path)) if path.suffix.lower() == ".npz" else {"train": path}
+
+
+def _folder_parts(folder: Path) -> dict[str, Part]:
+    parts: dict[str, Part] = {}
+    entries = files.entries(folder)
+    for path in entries:
+        if named := IDX_IMAGES.fullmatch(path.name):
+            words = re.split(r"[-_.]", named[1].lower())
+            part = next((PART_OF[word] for word in words if word in PART_OF), "train")
+            if part in parts and parts[part].name.removesuffix(".gz") != path.name.removesuffix(".gz"):
+                raise InputError(
+                    f"{folder} has two sets of {part} images: {parts[part].name} and {path.name}"
+                )
+            parts.setdefault(part, path)
+    if parts:
+        return parts
+    for path in entries:
+        if "idx1-ubyte" in path.name:
+            raise InputError(f"{folder} has the labels {path.name}, but no IDX file of images")
+        if part := PART_OF.get(path.name.lower().partition(".")[0]):
+            if part in parts:
+                raise InputError(f"{folder} has both {parts[part].name} and {path.name}; name the one to use")
+            parts[part] = path
+    # A lone folder called `train` or `test` may be a class.
+    if "train" not in parts or (len(parts) == 1 and sum(path.is_dir() for path in entries) > 1):
+        return {"train": folder}
+    return {part: whole(path) for part, path in parts.items()}
+
+
+def whole(source: Source, wanted: str = "test") -> Part:
+    """The part of `source` that is `wanted`, else its test part, else the one it has."""
+    parts = find_parts(source)
+    return parts.get(wanted) or parts.get("test") or parts.get("train") or parts["valid"]
+
+
+def open_part(part: Part, reading: Reading) -> Dataset:
+    if isinstance(part, tuple):
+        name, test = part[0], part[1] == "test"
+        return read_digits(test, reading) if name == "digits" else synthetic.Synthetic(name, test, reading)
+    if isinstance(part, ArchivePart):
+        part = part.load(reading.labelled)
+    if isinstance(part, InMemory):
+        return open_memory(part, reading)
+    if IDX_IMAGES.fullmatch(part.name):
+        return read_idx(part, reading)
+    if files.suffix(part) in ARCHIVES:
+        raise InputError(f"{part} is an archive; unpack it first")
+    if files.suffix(part) in PICKLES:
+        raise InputError(f"{part} is a pickle, which is never loaded; save the data as CSV, Parquet or .npz")
+
+    from igl_dist.data import folders
+
+    if part.is_dir() or files.suffix(part) in folders.KIND_OF:
+        return folders.open_files(part, reading)
+
+    from igl_dist.data.sheets import read_table
+
+    return open_table(read_table(part, reading), reading)

@@ -1,0 +1,134 @@
+"""From a column of labels or values to the integers that training reads."""
+
+import math
+import re
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from igl_dist.data import limits
+from igl_dist.data.cells import Cells, NumberCells, Rows, as_number
+from igl_dist.data.dataset import Dataset
+from igl_dist.errors import InputError
+from igl_dist.model.target import Target
+from igl_dist.search.problem import TARGET_ONE, Task
+
+FEW_CLASSES = 20
+MAX_DEVIATIONS = 32
+UNKNOWN = -1
+PADDED_CODE = re.compile(r"0\d+")
+
+
+def choose_task(cells: Cells) -> Task:
+    """Numbers are values, unless they are few, or look like class codes."""
+    parsed = cells.numbers()
+    values, counts = np.unique(parsed.values[np.isfinite(parsed.values)], return_counts=True)
+    if parsed.bad.mean() > 0.1 or len(values) <= 2:
+        return "classify"
+    if len(values) > limits.MAX_CLASSES:
+        return "regress"
+    if (values != np.rint(values)).any():
+        return "classify" if parsed.bad.any() and len(values) <= FEW_CLASSES else "regress"
+    repeated = counts.sum() >= 3 * len(values)
+    if repeated and (len(values) <= FEW_CLASSES or any(map(PADDED_CODE.fullmatch, cells.distinct()[1]))):
+        return "classify"
+    numbered = values[0] in (0, 1) and int(values[-1]) - int(values[0]) == len(values) - 1
+    even = counts.min() >= 5 and 5 * counts.min() >= counts.mean()
+    return "classify" if numbered and even else "regress"
+
+
+def fit_classes(data: Dataset) -> Target:
+    labels = _labels(data)[1]
+    place = f"the target {data.target_column!r} of {data.name}" if data.target_column else data.name
+    if len(labels) < 2:
+        raise InputError(f"{place} has only one class, {labels[0]!r}; training needs at least two")
+    limits.check(place, len(labels), limits.MAX_CLASSES, "classes")
+    by_value = not any(math.isnan(as_number(label)) for label in labels)
+    return Target(
+        task="classify",
+        column=data.target_column,
+        labels=tuple(sorted(labels, key=lambda label: (as_number(label) if by_value else 0, label))),
+        integer_labels=isinstance(data.truth, NumberCells) and data.truth.values.dtype.kind in "iu",
+    )
+
+
+def fit_values(data: Dataset, rows: Rows) -> Target:
+    """A target whose unit is 1/TARGET_ONE of the standard deviation of `rows`."""
+    values = true_values(data)[rows]
+    mean = math.fsum(values / len(values))  # `fsum` is exact, so the order of additions cannot matter.
+    reach = float(np.abs(values - mean).max())
+    deviation = reach and reach * math.sqrt(math.fsum(np.square((values - mean) / reach)) / len(values))
+    if not math.isfinite(deviation):
+        raise InputError(f"the target values of {data.name} are too large")
+    return Target(task="regress", column=data.target_column, offset=mean, unit=deviation / TARGET_ONE or 1.0)
+
+
+def encode(data: Dataset, target: Target) -> NDArray[np.int32]:
+    """Class indices, UNKNOWN for a label that `target` lacks; or values in units of `target.unit`."""
+    if target.task == "regress":
+        limit = MAX_DEVIATIONS * TARGET_ONE
+        return np.clip(np.rint((true_values(data) - target.offset) / target.unit), -limit, limit).astype(
+            np.int32
+        )
+    codes, labels = _labels(data)
+    indices = match(labels, target.labels)[codes]
+    if (indices == UNKNOWN).all():
+        raise InputError(
+            f"none of the labels in {data.name} ({listing(labels)}) "
+            f"is among the model's ({listing(target.labels)})"
+        )
+    return indices
+
+
+def match(texts: list[str], known: tuple[str, ...]) -> NDArray[np.int32]:
+    """Each text's index in `known`. Failing that, "3.0" finds "3" and "TRUE" finds "True"."""
+
+    def meaning(text: str) -> Any:
+        if text.lower() in ("true", "false"):
+            return text.lower()
+        number = as_number(text)
+        return text if math.isnan(number) or abs(number) >= 1e15 or PADDED_CODE.fullmatch(text) else number
+
+    exact = {text: index for index, text in enumerate(known)}
+    alike: dict[Any, int] = {}
+    for text, index in exact.items():
+        alike[meaning(text)] = UNKNOWN if meaning(text) in alike else index
+    return np.array([exact.get(text, alike.get(meaning(text), UNKNOWN)) for text in texts], np.int32)
+
+
+def true_values(data: Dataset) -> NDArray[np.float64]:
+    truth = _truth(data)
+    values = truth.numbers().values.astype(np.float64)
+    if (faulty := ~np.isfinite(values)).any():
+        row = int(faulty.argmax())
+        problem = f"{truth.text(row)!r:.60} is not a number" if truth.text(row) else "the target is empty"
+        raise InputError(f"{_cell(data, row)}: {problem}")
+    return values
+
+
+def quarters(values: NDArray[np.float64]) -> NDArray[np.int32]:
+    edges = np.sort(values)[len(values) * np.arange(1, 4) // 4]
+    return np.searchsorted(edges, values, side="right").astype(np.int32)
+
+
+def listing(names: Any, most: int = 8) -> str:
+    shown = ", ".join(f"{name!r:.40}" for name in list(names)[:most])
+    return shown + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def _truth(data: Dataset) -> Cells:
+    if data.truth is None:
+        raise InputError(f"{data.name} has no labels")
+    return data.truth
+
+
+def _labels(data: Dataset) -> tuple[NDArray[np.int64], list[str]]:
+    codes, labels = _truth(data).distinct()
+    if "" in labels:
+        raise InputError(f"{_cell(data, int((codes == labels.index('')).argmax()))}: the label is empty")
+    return codes, labels
+
+
+def _cell(data: Dataset, row: int) -> str:
+    return data.where(row) + (f", column {data.target_column!r}" if data.target_column else "")

@@ -1,0 +1,51 @@
+"""How good predictions are."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def classification_report(
+    labels: tuple[str, ...], truth: NDArray[np.int32], predicted: NDArray[np.int64]
+) -> dict[str, Any]:
+    """A negative entry of `truth` is a label that the model does not know, and counts as an error."""
+    known = truth >= 0
+    size = len(labels)
+    confusion = np.bincount(truth[known] * size + predicted[known], minlength=size * size).reshape(size, size)
+    right, actual, claimed = (
+        confusion.diagonal(),
+        confusion.sum(axis=1),
+        np.bincount(predicted, minlength=size),
+    )
+
+    def ratio(part: int, total: int) -> float | None:
+        return float(part / total) if total else None
+
+    return {
+        "samples": len(truth),
+        "accuracy": float(right.sum() / len(truth)),
+        "unknown_labels": int((~known).sum()),
+        "classes": [
+            {
+                "label": label,
+                "samples": int(actual[index]),
+                "precision": ratio(right[index], claimed[index]),
+                "recall": ratio(right[index], actual[index]),
+                "f1": ratio(2 * right[index], actual[index] + claimed[index]),
+            }
+            for index, label in enumerate(labels)
+        ],
+        "confusion": confusion.tolist(),
+    }
+
+
+def regression_report(truth: NDArray[np.float64], predicted: NDArray[np.float64]) -> dict[str, Any]:
+    """As in scikit-learn, the R2 of a constant target is 1 if it is met exactly, and otherwise 0."""
+    squared, variance = float(np.square(predicted - truth).mean()), float(truth.var())
+    return {
+        "samples": len(truth),
+        "r2": 1 - squared / variance if variance else float(squared == 0),
+        "rmse": squared**0.5,
+        "mae": float(np.abs(predicted - truth).mean()),
+    }

@@ -1,0 +1,49 @@
+"""Images: a measurement is a pixel."""
+
+from decimal import ROUND_CEILING, Context, Decimal
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from igl_dist.model.encoders.stored import Count, Stored
+
+
+class ImageMeter(Stored):
+    """Reads bytes [samples, planes, height, width]."""
+
+    kind: Literal["image"] = "image"
+    planes: Count
+    height: Count
+    width: Count
+    # The values of black and white in arrays that do not hold bytes.
+    black: float = 0.0
+    white: float = 255.0
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.planes, self.height, self.width
+
+    @property
+    def measurements(self) -> int:
+        return self.planes * self.height * self.width
+
+    def measure(self, pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        return pixels.reshape(len(pixels), self.measurements)
+
+    def names(self) -> list[str]:
+        return [
+            f"pixel {row},{column}" + (f" of plane {plane}" if self.planes > 1 else "")
+            for plane, row, column in np.ndindex(self.shape)
+        ]
+
+    def describe(self) -> str:
+        return f"images of {self.height} x {self.width} pixels in {self.planes} plane(s)"
+
+
+def gamma_cuts(scale: int, gamma: float) -> tuple[int, ...]:
+    """The least pixel for each level from 1 up, where level = round(P * (pixel / 255) ** gamma)."""
+    exact = Context(prec=30)  # Decimal arithmetic is the same on every platform; libm's `pow` is not.
+    exponent = exact.divide(1, Decimal(repr(gamma)))
+    shares = (exact.power(exact.divide(2 * level + 1, 2 * scale), exponent) for level in range(scale))
+    return tuple(int(exact.multiply(share, 255).to_integral_value(ROUND_CEILING)) for share in shares)

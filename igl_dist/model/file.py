@@ -1,0 +1,130 @@
+"""The model file: safetensors, with one metadata key that holds sorted JSON. See docs/model-format.md."""
+
+import hashlib
+import json
+import os
+import uuid
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import ValidationError
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from igl_dist.errors import InputError
+from igl_dist.model.encoders import Encoder
+from igl_dist.model.encoders.stored import Stored
+from igl_dist.model.graph import Graph
+from igl_dist.model.network import Network
+from igl_dist.model.sharing import Sharing
+from igl_dist.model.target import Target
+
+FORMAT = 1
+METADATA_KEY = "igl"
+FILE_NAME = "model.safetensors"
+GRAPH_TENSORS = ("sources", "parameter_rows", "parameters", "outputs")
+
+
+class Description(Stored):
+    """All that is not a tensor."""
+
+    shift: int
+    sharing: Sharing | None
+    encoder: Encoder
+    target: Target
+
+
+def _tensors(network: Network) -> dict[str, NDArray[Any]]:
+    tensors = {name: getattr(network.graph, name) for name in GRAPH_TENSORS}
+    tensors |= {"readout": network.readout, "bias": network.bias}
+    return {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
+
+
+def _describe(network: Network, encoder: Encoder, target: Target) -> dict[str, Any]:
+    description = Description(
+        shift=network.graph.shift, sharing=network.sharing, encoder=encoder, target=target
+    )
+    return description.model_dump(mode="json")
+
+
+def _canonical(value: Any) -> str:
+    return json.dumps(value, sort_keys=True, separators=(",", ":"))
+
+
+def digest(network: Network, encoder: Encoder, target: Target) -> str:
+    """SHA-256 of all that determines predictions."""
+    described = _describe(network, encoder, target)
+    meter = described["encoder"]["meter"]
+    for key in ("header", "array_columns"):
+        meter.pop(key, None)
+    for column in meter.get("columns", ()):
+        column.pop("terms", None)
+    for key in ("column", "integer_labels", *(["unit"] if target.task == "classify" else [])):
+        del described["target"][key]
+    hasher = hashlib.sha256(_canonical(described).encode())
+    for name, tensor in sorted(_tensors(network).items()):
+        hasher.update(_canonical([name, tensor.dtype.name, tensor.shape]).encode())
+        hasher.update(tensor.astype(tensor.dtype.newbyteorder("<")).tobytes())
+    return hasher.hexdigest()
+
+
+def _checksum(model_digest: str, described: dict[str, Any]) -> str:
+    return hashlib.sha256((model_digest + _canonical(described)).encode()).hexdigest()
+
+
+def write(path: Path, network: Network, encoder: Encoder, target: Target) -> None:
+    """Replace `path` in one step, so that a reader finds the old model or the new one."""
+    described = _describe(network, encoder, target)
+    checksum = _checksum(digest(network, encoder, target), described)
+    metadata = _canonical({"format": FORMAT, "checksum": checksum, "model": described})
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("wb") as file:
+            file.write(save(_tensors(network), {METADATA_KEY: metadata}))
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read(path: Path) -> tuple[Network, Encoder, Target]:
+    """The model in a file, or in a run folder."""
+    if path.is_dir():
+        path /= FILE_NAME
+    if not path.is_file():
+        raise InputError(f"there is no model at {path}")
+    try:
+        with safe_open(path, "numpy") as file:
+            metadata = json.loads((file.metadata() or {}).get(METADATA_KEY, "null"))
+            version = metadata.get("format") if isinstance(metadata, dict) else None
+            if version == FORMAT:
+                return _assemble(metadata, {name: file.get_tensor(name) for name in file.offset_keys()})
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error}") from None
+    except ValidationError as error:
+        problem = error.errors()[0]
+        place = ".".join(map(str, problem["loc"]))
+        raise InputError(f"the model file {path} is damaged: {place}: {problem['msg']}") from None
+    except (SafetensorError, ValueError, KeyError, TypeError, RecursionError) as error:
+        raise InputError(f"{path} is damaged or is not a model file: {error}") from None
+    if isinstance(version, int) and version > FORMAT:
+        raise InputError(
+            f"{path} has the newer model format {version}; this igl-dist reads {FORMAT}. Upgrade igl-dist"
+        )
+    raise InputError(f"{path} is a safetensors file, but not an IGL model")
+
+
+def _assemble(metadata: dict[str, Any], tensors: dict[str, NDArray[Any]]) -> tuple[Network, Encoder, Target]:
+    description = Description.model_validate(metadata["model"])
+    encoder, target, sharing = description.encoder, description.target, description.sharing
+    inputs = sharing.taps if sharing else encoder.channels
+    graph = Graph(inputs, encoder.scale, description.shift, *(tensors[name] for name in GRAPH_TENSORS))
+    network = Network(graph, tensors["readout"], tensors["bias"], sharing)
+    if network.channels != encoder.channels or len(network.bias) != target.scores:
+        raise ValueError("its network does not fit its encoder or its labels")
+    if metadata["checksum"] != _checksum(digest(network, encoder, target), metadata["model"]):
+        raise ValueError("its checksum does not match")
+    return network, encoder, target
