@@ -59,11 +59,11 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         status = igl.main(arguments, prog_name="igl", standalone_mode=False)
         sys.stdout.flush()
     except click.ClickException as error:
-        if _speaks_for_all():
+        if speaks_for_all():
             error.show()
         status = error.exit_code
     except click.Abort:
-        if _speaks_for_all():
+        if speaks_for_all():
             click.echo("Interrupted.", err=True)
         status = 1
     except BrokenPipeError:
@@ -71,18 +71,18 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 1
     except Exception as error:
-        if not is_shared(error) or _speaks_for_all():
+        if not is_shared(error) or speaks_for_all():
             click.echo(describe_failure(error), err=True)
         status = exit_status(error)
     sys.exit(status if isinstance(status, int) else 0)
 
 
-def _speaks_for_all() -> bool:
-    """Whether this rank reports a failure that every rank has met."""
+def speaks_for_all() -> bool:
+    """Whether this rank is the one to print what every rank knows."""
     launcher = find_launcher()
     if launcher is None or launcher.rank == 0:
         return True
-    # Open MPI kills the job at the first exit, maybe before rank 0 has spoken. MPI_Finalize would wait for it.
+    # Open MPI kills the job at the first exit, maybe before rank 0 has spoken, unless MPI_Finalize waits.
     mpi = sys.modules.get("mpi4py.MPI")
     if mpi is None or not mpi.Is_initialized() or mpi.COMM_WORLD.size == 1:
         time.sleep(LINGER_SECONDS)

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import click
 
-from igl_dist.parallel.launcher import find_launcher
+from igl_dist.cli.main import speaks_for_all
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -122,6 +122,5 @@ def command(
         raise click.UsageError("Missing option '--out'.")
     else:
         report = describe_outcome(train(data, out, resume=resume, dashboard=dashboard, **request), out)
-    launcher = find_launcher()
-    if launcher is None or launcher.rank == 0:
+    if speaks_for_all():
         click.echo(report)

@@ -67,7 +67,7 @@ def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     for name, value in settings.items():
         key = f"{prefix}{name}"
         if isinstance(value, Mapping) and key not in options():
-            if not value and not _keys_in(key):
+            if not value and key not in Config.model_fields:
                 raise InputError(_unknown(key))
             flat |= flatten(value, f"{key}.")
         else:

@@ -8,7 +8,7 @@ OPEN_MPI = "Open MPI's mpirun"
 PMI = "a PMI launcher (MPICH's mpirun, or srun --mpi=pmi2)"
 SLURM = "srun"
 
-# (name, size, rank, ranks on this host). An mpirun inside a Slurm job inherits Slurm's variables, so it is last.
+# (name, size, rank, ranks on this host). Slurm is last: an mpirun inside a job inherits its variables.
 VARIABLES = (
     (OPEN_MPI, "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE"),
     (PMI, "PMI_SIZE", "PMI_RANK", "MPI_LOCALNRANKS"),

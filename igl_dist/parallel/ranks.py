@@ -34,10 +34,19 @@ class Grid:
     def along(self, axis: Axis) -> int:
         return {"samples": self.sample_shards, "candidates": self.candidate_shards, "world": self.size}[axis]
 
+    def peers(self, axis: Axis) -> range:
+        """The ranks that a sum along `axis` covers, this one among them."""
+        if axis == "samples":
+            return range(self.candidate_shard, self.size, self.candidate_shards)
+        first = self.rank - self.candidate_shard if axis == "candidates" else 0
+        return range(first, first + self.along(axis))
+
 
 class Ranks:
     grid = Grid()
     transport = "none"
+    # Time inside `allreduce` before the last rank arrived. Only MPI can tell it from the transfer.
+    wait_seconds = 0.0
 
     def allreduce(self, array: Any, axis: Axis) -> None:
         """Sum a contiguous INT32 or INT64 backend array in place, in order with the backend's kernels.
@@ -55,3 +64,10 @@ class Ranks:
     def gather(self, item: Item) -> list[Item]:
         """Every rank's small item, in rank order, on every rank."""
         return [item]
+
+    def device_is_waiting(self) -> bool:
+        """Whether queued work may be waiting for another rank. Any thread may ask."""
+        return False
+
+    def close(self) -> None:
+        """Collective. Close the backend first."""

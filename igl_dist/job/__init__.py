@@ -1,0 +1,186 @@
+"""A training job: what `igl train` does, on one rank or on many."""
+
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from igl_dist.backends import open_backend
+from igl_dist.backends.base import Backend
+from igl_dist.config.job import JobOptions
+from igl_dist.config.loading import Settings, gather, to_toml
+from igl_dist.job.display import Display
+from igl_dist.job.figures import RankMeter
+from igl_dist.job.plan import Sources, describe_placement, make_plan
+from igl_dist.job.recorder import Recorder
+from igl_dist.job.resuming import continue_from, identify, inherit
+from igl_dist.job.session import Session, Summary, score_name
+from igl_dist.job.signals import StopSignals
+from igl_dist.parallel.placement import Placement, place
+from igl_dist.parallel.ranks import Grid, Ranks
+from igl_dist.parallel.transport import PROBE_BYTES, SLOW_PROBE_SECONDS, connect, link_hints, probe
+from igl_dist.parallel.watchdog import Watchdog
+from igl_dist.parallel.world import World, join_world
+from igl_dist.runs.folder import RunFolder
+
+__all__ = ["preview", "train"]
+
+
+def train(
+    data: Any,
+    out: str | Path,
+    *,
+    test: Any = None,
+    valid: Any = None,
+    config: str | Path | None = None,
+    assignments: Sequence[str] = (),
+    settings: Mapping[str, Any] = {},
+    resume: bool = False,
+    dashboard: bool = False,
+    quiet: bool = False,
+) -> Summary:
+    """Train on `data`, write the run folder `out`, and return its summary.
+
+    `config` is a preset or a TOML file. `assignments` such as "model.trees=512" override it, and `settings`
+    such as {"model.trees": 512} override both. Under `mpirun`, every rank makes the same call.
+
+    Raises InputError for bad input, TrainingStopped after a signal, and JobError if the machine fails.
+    """
+    with StopSignals() as signals, ExitStack() as cleanup:
+        world = join_world()
+        # Inside the cleanup, which is collective: a rank that fails alone must abort before it.
+        with world.guarded():
+            display = Display(quiet or world.rank > 0)
+            folder = cleanup.enter_context(closing(RunFolder(Path(out))))
+            warnings: list[str] = []
+            with world.together():
+                chosen, options = _choose(config, assignments, settings)
+                saved = folder.open(resume, warnings.append) if world.rank == 0 else None
+            watchdog = cleanup.enter_context(Watchdog(world, options.stall_seconds))
+            if saved := world.gather(saved)[0]:
+                chosen = inherit(saved, chosen)
+
+            placement = place(world, options)
+            with watchdog.during("reading the data"):
+                with world.together():
+                    gpu = placement.gpu.index if placement.gpu else 0
+                    backend = open_backend(placement.device, threads=placement.threads, gpu=gpu)
+                plan = make_plan(
+                    world,
+                    Sources(_text(data), _text(test), _text(valid)),
+                    chosen,
+                    options,
+                    placement,
+                    backend,
+                )
+            prepared = plan.prepared
+            with world.together():
+                start = identify(chosen, prepared.config, prepared.fingerprint)
+                start = continue_from(saved, start) if saved else start
+            display.say(describe_placement(world, placement, plan))
+            ranks = _connect(world, placement, plan.grid, backend, watchdog, warnings)
+            cleanup.callback(ranks.close)
+            cleanup.callback(backend.close)
+
+            def begin(recorder: Recorder, header: Summary) -> None:
+                name = data if isinstance(data, str | Path) else type(data).__name__
+                recorder.begin({**header, "data": str(name)}, saved)
+                for warning in [*prepared.warnings, *warnings]:
+                    recorder.warn(warning)
+                if start.wave:
+                    display.say(f"Resuming at wave {start.wave}.")
+                if dashboard:
+                    _start_dashboard(folder.path, recorder, display, cleanup)
+
+            recorder = None
+            if world.rank == 0:
+                recorder = Recorder(folder, start, prepared.config, score_name(prepared.problem), display)
+                cleanup.enter_context(_reporting_failure(world, recorder))
+            meter = cleanup.enter_context(closing(RankMeter(world, placement, backend, ranks)))
+            return Session(
+                world, placement, plan, backend, ranks, meter, watchdog, signals, display, recorder, start
+            ).run(begin)
+
+
+def preview(
+    data: Any,
+    *,
+    test: Any = None,
+    valid: Any = None,
+    config: str | Path | None = None,
+    assignments: Sequence[str] = (),
+    settings: Mapping[str, Any] = {},
+) -> str:
+    """`--dry-run`: how `train` would read the data, where it would run, and its config."""
+    world = join_world()
+    with world.guarded():
+        with world.together():
+            chosen, options = _choose(config, assignments, settings)
+        placement = place(world, options)
+        plan = make_plan(
+            world, Sources(_text(data), _text(test), _text(valid)), chosen, options, placement, None
+        )
+    prepared = plan.prepared
+    warnings = [f"Warning: {warning}" for warning in prepared.warnings]
+    lines = [
+        prepared.describe(),
+        *warnings,
+        describe_placement(world, placement, plan),
+        "",
+        to_toml(prepared.config),
+    ]
+    return "\n".join(lines).rstrip()
+
+
+def _text(source: Any) -> Any:
+    return str(source) if isinstance(source, Path) else source
+
+
+def _choose(
+    config: str | Path | None, assignments: Sequence[str], settings: Mapping[str, Any]
+) -> tuple[Settings, JobOptions]:
+    chosen = gather(config, assignments, settings)
+    return chosen, JobOptions(**chosen.get("job", {}))
+
+
+def _connect(
+    world: World, placement: Placement, grid: Grid, backend: Backend, watchdog: Watchdog, warnings: list[str]
+) -> Ranks:
+    if world.size == 1:
+        return Ranks()
+    watchdog.hints = link_hints(placement.transport)
+    with watchdog.during(f"connecting through {placement.transport}"):
+        ranks = connect(world, placement, grid, backend)
+        watchdog.device_is_waiting = ranks.device_is_waiting
+        seconds = probe(ranks, backend).large_seconds
+    if seconds > SLOW_PROBE_SECONDS and not (placement.shared_gpus or placement.shared_cores):
+        warnings.append(f"an allreduce of {PROBE_BYTES >> 20} MB took {seconds:.2f} s. {watchdog.hints}")
+    return ranks
+
+
+@contextmanager
+def _reporting_failure(world: World, recorder: Recorder) -> Iterator[None]:
+    world.on_abort = recorder.fail
+    try:
+        yield
+    except BaseException as error:
+        recorder.fail(str(error) or type(error).__name__)
+        raise
+    finally:
+        world.on_abort = None
+        recorder.close()
+
+
+def _start_dashboard(folder: Path, recorder: Recorder, display: Display, cleanup: ExitStack) -> None:
+    from igl_dashboard import start_beside
+
+    try:
+        address = start_beside(folder)
+    except (OSError, ValueError) as error:
+        recorder.warn(f"the dashboard did not start: {error}")
+        return
+    display.say(f"Dashboard: {address}")
+    cleanup.callback(
+        display.say, f"The dashboard ends with the job. Reopen it: igl dashboard {shlex.quote(str(folder))}"
+    )

@@ -1,0 +1,119 @@
+"""What a job tells its user: a bar with the time left on a terminal, plain lines in a log."""
+
+import shlex
+import sys
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from igl_dist.search.records import Progress
+
+LINE_SECONDS = 5.0
+# In a long run, lines grow this much rarer than the time that has passed.
+LINE_SHARE = 0.02
+
+
+class Display:
+    """Writes to standard error, or nowhere if `quiet`."""
+
+    def __init__(self, quiet: bool) -> None:
+        self.quiet = quiet
+        self._bar: Any = None
+        self._score = ""
+        self._first: Progress | None = None
+        self._printed: Progress | None = None
+        self._latest: Progress | None = None
+        self._began = self._last_line = 0.0
+
+    def say(self, message: str) -> None:
+        if self._bar:
+            self._bar.console.print(message, markup=False, highlight=False, soft_wrap=True)
+        elif not self.quiet:
+            with suppress(OSError):  # A log on a full disk, or a closed pipe, must not end the training.
+                print(message, file=sys.stderr, flush=True)
+
+    def show(self, progress: Progress, score_name: str, max_seconds: float | None) -> None:
+        if self.quiet:
+            return
+        now = time.monotonic()
+        if self._first is None:
+            self._first, self._began, self._last_line = progress, now, now - LINE_SECONDS
+            self._bar = _start_bar() if sys.stderr.isatty() else None
+        if progress.validation:
+            self._score = f"  valid {_format_score(score_name, progress.validation.score)}"
+        self._latest = progress
+        left = seconds_left(self._first, progress, now - self._began, max_seconds)
+        tail = "" if left is None else f"  {_format_duration(left)} left"
+        if self._bar:
+            done = max(
+                progress.wave / progress.planned_waves, progress.train_seconds / (max_seconds or float("inf"))
+            )
+            self._bar.update(self._bar.task_ids[0], completed=done, description=self._status(progress) + tail)
+        elif now - self._last_line >= max(LINE_SECONDS, LINE_SHARE * (now - self._began)):
+            self._last_line, self._printed = now, progress
+            self.say(self._status(progress) + tail)
+
+    def end_fit(self) -> None:
+        if self._bar:
+            self._bar.stop()
+        self._bar = None
+        if self._latest and self._latest is not self._printed:
+            self.say(self._status(self._latest))
+        self._first = self._latest = None
+        self._score = ""
+
+    def _status(self, progress: Progress) -> str:
+        return f"wave {progress.wave}/{progress.planned_waves}  loss {progress.loss:.4f}{self._score}"
+
+
+def seconds_left(
+    first: Progress, latest: Progress, elapsed: float, max_seconds: float | None
+) -> float | None:
+    """At the pace since `first`, which was `elapsed` seconds ago."""
+    waves, trained = latest.wave - first.wave, latest.train_seconds - first.train_seconds
+    if waves <= 0 or trained <= 0:
+        return None
+    left = (latest.planned_waves - latest.wave) * elapsed / waves
+    if max_seconds is not None:
+        left = min(left, (max_seconds - latest.train_seconds) * elapsed / trained)
+    return max(left, 0.0)
+
+
+def describe_outcome(summary: Mapping[str, Any], out: str | Path) -> str:
+    """The result, for standard output."""
+    lines = [
+        f"{part} {_format_score(name, summary[f'{part}_{name}'])}"
+        for part in ("test", "valid")
+        for name in ("accuracy", "r2")
+        if summary.get(f"{part}_{name}") is not None
+    ]
+    lines += [
+        f"{summary['nodes']:,} nodes, {summary['packed_bytes']:,} bytes packed, digest {summary['digest']}",
+        f"trained for {summary['train_seconds']:.2f} s in {summary['waves']:,} waves; "
+        f"stop reason: {summary['stop_reason']}",
+        f"saved in {shlex.quote(str(out))}",
+    ]
+    return "\n".join(lines)
+
+
+def _format_score(name: str, score: float) -> str:
+    return f"accuracy {score:.2%}" if name == "accuracy" else f"R2 {score:.4f}"
+
+
+def _format_duration(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}:{minutes:02}:{seconds:02}" if hours else f"{minutes}:{seconds:02}"
+
+
+def _start_bar() -> Any:
+    from rich import progress
+    from rich.console import Console
+
+    columns = progress.BarColumn(24), progress.TaskProgressColumn(), progress.TextColumn("{task.description}")
+    bar = progress.Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4)
+    bar.add_task("", total=1.0)
+    bar.start()
+    return bar

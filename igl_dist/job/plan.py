@@ -1,0 +1,96 @@
+"""Reads the data and settles the config and the grid, alike on every rank."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from igl_dist.backends.base import Backend
+from igl_dist.config.job import JobOptions
+from igl_dist.config.loading import Settings, to_toml
+from igl_dist.data.preparation import Prepared, prepare
+from igl_dist.errors import InputError
+from igl_dist.parallel.failures import name_ranks, shared
+from igl_dist.parallel.placement import Placement
+from igl_dist.parallel.ranks import Grid
+from igl_dist.parallel.sharding import choose_grid, parse_grid
+from igl_dist.parallel.world import World
+from igl_dist.search.checks import check_settings
+from igl_dist.search.records import ALGORITHM_VERSION
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Each is what the command line calls DATA."""
+
+    train: Any
+    test: Any = None
+    valid: Any = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    prepared: Prepared
+    grid: Grid
+    read_seconds: float
+
+    @property
+    def shard(self) -> str:
+        return f"{self.grid.sample_shards}x{self.grid.candidate_shards}"
+
+
+def make_plan(
+    world: World,
+    sources: Sources,
+    settings: Settings,
+    options: JobOptions,
+    placement: Placement,
+    backend: Backend | None,
+) -> Plan:
+    """Collective."""
+    started = time.perf_counter()
+
+    def read(shape: tuple[int, int]) -> tuple[Prepared, Grid]:
+        grid = Grid(*shape, world.rank)
+        shard = grid.sample_shard, grid.sample_shards
+        return prepare(
+            sources.train, settings, test=sources.test, valid=sources.valid, shard=shard, backend=backend
+        ), grid
+
+    with world.together():
+        prepared, grid = read(parse_grid(options.shard, world.size))
+        check_settings(prepared.problem, prepared.config)
+        if options.shard == "auto":
+            shape = choose_grid(prepared.problem, prepared.config, world.size, placement.device)
+            if shape != (grid.sample_shards, grid.candidate_shards):
+                prepared, grid = read(shape)
+    plan = Plan(prepared, grid, time.perf_counter() - started)
+    if world.size > 1:
+        _check_alike(world, plan)
+    return plan
+
+
+def _check_alike(world: World, plan: Plan) -> None:
+    """Hosts can hold different files under one path."""
+    own = {
+        "version of igl-dist": ALGORITHM_VERSION,
+        "data": plan.prepared.fingerprint,
+        "config": to_toml(plan.prepared.config),
+        "sharding": plan.shard,
+    }
+    everyone = world.gather(own)
+    for name in own:
+        if strays := [rank for rank, theirs in enumerate(everyone) if theirs[name] != everyone[0][name]]:
+            raise shared(InputError(f"the {name} of {name_ranks(strays, world.hosts)} differs from rank 0's"))
+
+
+def describe_placement(world: World, placement: Placement, plan: Plan) -> str:
+    parts = [f"Device: {placement.device} ({placement.hardware})"]
+    if placement.device == "cpu":
+        parts.append(
+            f"{placement.threads} thread{'s' * (placement.threads > 1)}{' a rank' * (world.size > 1)}"
+        )
+    if world.size > 1:
+        parts.append(f"{world.size} ranks, shard {plan.shard}, transport {placement.transport}")
+    if placement.shared_gpus or placement.shared_cores:
+        parts.append(f"sharing {'GPUs' if placement.shared_gpus else 'cores'}, which is slow")
+    return ", ".join(parts) + (f". No GPU is used: {placement.reason}" if placement.reason else "")

@@ -1,0 +1,220 @@
+"""One rank's way through a job, from its first wave to the summary."""
+
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
+from importlib import metadata
+from typing import Any
+
+from igl_dist.backends.base import Backend
+from igl_dist.config import Config
+from igl_dist.errors import JobError, TrainingStopped
+from igl_dist.job.display import Display
+from igl_dist.job.figures import Figures, RankMeter
+from igl_dist.job.fits import combined, overall
+from igl_dist.job.plan import Plan
+from igl_dist.job.recorder import Recorder
+from igl_dist.job.signals import STOP_REASON, StopSignals
+from igl_dist.parallel.failures import shared
+from igl_dist.parallel.placement import Placement
+from igl_dist.parallel.ranks import Ranks
+from igl_dist.parallel.watchdog import Watchdog
+from igl_dist.parallel.world import World
+from igl_dist.runs import files
+from igl_dist.runs.checkpoint import Checkpoint, SavedFit
+from igl_dist.search.problem import Problem
+from igl_dist.search.records import Progress, Result
+from igl_dist.search.trainer import Trainer
+
+Summary = dict[str, Any]
+
+
+def version() -> str:
+    try:
+        return metadata.version("igl-dist")
+    except metadata.PackageNotFoundError:
+        return "unknown"  # Run from a source tree.
+
+
+def score_name(problem: Problem) -> str:
+    return "accuracy" if problem.task == "classify" else "r2"
+
+
+@dataclass
+class Session:
+    world: World
+    placement: Placement
+    plan: Plan
+    backend: Backend
+    ranks: Ranks
+    meter: RankMeter
+    watchdog: Watchdog
+    signals: StopSignals
+    display: Display
+    recorder: Recorder | None  # on rank 0
+    start: Checkpoint
+    _results: list[Result] = field(default_factory=list)
+    _fits: tuple[SavedFit, ...] = ()
+    _stage_seconds: dict[str, float] = field(default_factory=dict)
+
+    def run(self, begin: Callable[[Recorder, Summary], None]) -> Summary:
+        """Collective. `begin` makes the run folder, once nothing is left that bad input could fail."""
+        prepared, recorder = self.plan.prepared, self.recorder
+        self._stage_seconds = self.start.stage_seconds
+        self.display.say("Compiling kernels: up to a minute the first time, then from a cache.")
+        trainer = self._build(prepared.problem, prepared.config)
+        with self.world.together():
+            if recorder:
+                begin(recorder, self._header(trainer))
+        first = self._fit(trainer, prepared.problem, prepared.config)
+        del trainer  # Its device memory is needed again.
+        if first.stop_reason != STOP_REASON:
+            with self.world.together():
+                second = prepared.refit(first)
+            if second:
+                self.display.say("Fitting again, on the validation rows too.")
+                trainer = self._build(*second)
+                if recorder:
+                    recorder.begin_refit(first.waves + 1, first.waves + trainer.planned_waves)
+                self._fit(trainer, *second)
+        return self._finish()
+
+    def _build(self, problem: Problem, config: Config) -> Trainer:
+        saved = self.start.fits[len(self._results) :]
+        with self.watchdog.during("compiling kernels"), self.world.taking_turns():
+            return Trainer(problem, config, self.backend, self.ranks, saved[0].state if saved else None)
+
+    def _fit(self, trainer: Trainer, problem: Problem, config: Config) -> Result:
+        recorder, earlier_fits, earlier_stages = self.recorder, self._fits, self._stage_seconds
+
+        def saved_fits(progress: Progress) -> tuple[SavedFit, ...]:
+            return (*earlier_fits, SavedFit(progress.wave, progress.waves_per_sweep, trainer.state()))
+
+        self.signals.forward_to(trainer.stop)
+        self.meter.begin_fit()
+        try:
+            with self.watchdog.during("training", patient=False):
+                for progress in trainer.run():
+                    total = overall(progress, self._results, earlier_stages)
+                    figures = self._measure(progress)
+                    if recorder:
+                        with self.watchdog.during("writing the run folder", patient=False):
+                            self.display.show(progress, score_name(problem), config.stop.max_seconds)
+                            due = recorder.checkpoint_is_due
+                            recorder.record(total, figures, force=due)
+                            if due:
+                                recorder.save_checkpoint(saved_fits(progress), total.stage_seconds)
+                            if not self._results:
+                                recorder.refresh_model(
+                                    lambda: self.plan.prepared.model(trainer.best_network()),
+                                    validated=problem.valid.total > 0,
+                                )
+        finally:
+            self.display.end_fit()
+        self._fits, self._stage_seconds = saved_fits(progress), total.stage_seconds
+        self._results.append(trainer.result())
+        self.signals.forward_to(lambda _: None)
+        if recorder:
+            recorder.record(total, figures, force=True)
+            recorder.save_checkpoint(self._fits, self._stage_seconds)
+        return self._results[-1]
+
+    def _measure(self, progress: Progress) -> list[Figures]:
+        started = time.perf_counter()
+        self.meter.update(progress)
+        figures = self.meter.gather()
+        if self.recorder:
+            self.recorder.seconds.update({"publish": time.perf_counter() - started})
+        return figures
+
+    def _finish(self) -> Summary:
+        result = combined(self._results)
+        stopped = self._results[-1].stop_reason == STOP_REASON
+        if stopped:
+            # Half a second fit is worse than the whole first one.
+            result = replace(result, network=self._results[0].network, stop_reason=STOP_REASON)
+        self.meter.close()
+        figures, summary = self.meter.gather(), {}
+        with self.watchdog.during("testing and saving the model"), self.world.together():
+            if self.recorder:
+                summary = self._save(self.recorder, result, figures, stopped)
+        if stopped:
+            raise shared(
+                TrainingStopped(
+                    f"Stopped by a signal, with a checkpoint at wave {result.waves}. --resume continues."
+                )
+            )
+        return self.world.gather(summary)[0]
+
+    def _save(self, recorder: Recorder, result: Result, figures: list[Figures], stopped: bool) -> Summary:
+        prepared, placement = self.plan.prepared, self.placement
+        if stopped and recorder.saved_wave < result.waves:
+            raise JobError(
+                "stopped by a signal, but no checkpoint could be written; "
+                f"--resume continues from wave {recorder.saved_wave}"
+            )
+        model = prepared.model(result.network)
+        recorder.save_model(model, _repeatable(prepared.config, self._results[0]))
+        started = time.perf_counter()
+        scores = {} if stopped else prepared.test_metrics(model, "cuda" if placement.gpu else "cpu")
+        if result.validation:
+            scores[f"valid_{score_name(prepared.problem)}"] = result.validation.score
+        summary = {
+            **self._setting(),
+            "digest": model.digest,
+            **scores,
+            "stop_reason": result.stop_reason,
+            "nodes": model.network.graph.nodes,
+            "packed_bytes": model.packed_bytes,
+            "waves": result.waves,
+            "resumed_at_wave": self.start.wave or None,
+            "train_seconds": result.train_seconds,
+            "read_seconds": self.plan.read_seconds,
+            "compile_seconds": result.compile_seconds,
+            "evaluation_seconds": result.evaluation_seconds + time.perf_counter() - started,
+            "checkpoint_seconds": float(recorder.seconds["checkpoint"]),
+            "publish_seconds": float(recorder.seconds["publish"]),
+            "work": asdict(result.work),
+            "stage_seconds": self._stage_seconds,
+            "ranks_detail": figures,
+            "messages": self.meter.messages(),
+        }
+        recorder.end(summary, stopped)
+        return summary
+
+    def _setting(self) -> Summary:
+        placement = self.placement
+        return {
+            "format": files.FORMAT,
+            "version": version(),
+            "task": self.plan.prepared.problem.task,
+            "device": placement.device,
+            "hardware": placement.hardware,
+            "ranks": self.world.size,
+            "shard": self.plan.shard,
+            "threads": placement.threads,
+            "transport": placement.transport,
+            "shared_gpus": placement.shared_gpus,
+            "shared_cores": placement.shared_cores,
+        }
+
+    def _header(self, trainer: Trainer) -> Summary:
+        prepared = self.plan.prepared
+        return {
+            **self._setting(),
+            "labels": prepared.labels,
+            "image": prepared.problem.image,
+            "planned_waves": trainer.planned_waves,
+            "waves_per_sweep": trainer.waves_per_sweep,
+            "max_seconds": prepared.config.stop.max_seconds,
+        }
+
+
+def _repeatable(config: Config, first: Result) -> Config:
+    """A run that the clock stopped records its last wave; one that it did not needs no clock either."""
+    if config.stop.max_seconds is None or first.stop_reason == STOP_REASON:
+        return config
+    waves = first.waves if first.stop_reason == "time" else config.stop.waves
+    return config.model_copy(
+        update={"stop": config.stop.model_copy(update={"waves": waves, "max_seconds": None})}
+    )

@@ -1,0 +1,128 @@
+"""The processes of a job that MPI joins. Import this only once MPI has started."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import NoReturn
+
+from mpi4py import MPI
+
+from igl_dist.parallel.failures import (
+    Failure,
+    describe_failure,
+    exit_status,
+    first_failure,
+    is_shared,
+    name_ranks,
+)
+from igl_dist.parallel.world import Item, World
+
+# How long a failed rank waits to learn whether all the others have failed too.
+AGREEMENT_SECONDS = 3.0
+NAP_SECONDS = 0.0005
+# Launchers drop the output that is still in their pipes when a rank aborts.
+FLUSH_SECONDS = 0.2
+
+
+class MpiWorld(World):
+    def __init__(self) -> None:
+        super().__init__()
+        self.comm = MPI.COMM_WORLD.Dup()
+        self._node = self.comm.Split_type(MPI.COMM_TYPE_SHARED, key=self.comm.rank)
+        self._failures = self.comm.Dup()
+        self.rank, self.size = self.comm.rank, self.comm.size
+        self.local_rank, self.local_size = self._node.rank, self._node.size
+        everyone = self.comm.allgather((self.hosts[0], self.pids[0], self._node.bcast(self.rank)))
+        self.hosts, self.pids, self.nodes = (list(column) for column in zip(*everyone, strict=True))
+        # For the watchdog: whether this rank is waiting for others, and how often that has changed.
+        self.waiting = False
+        self.moves = 0
+        self._taking_turns = False
+
+    @contextmanager
+    def collective(self) -> Iterator[None]:
+        """Encloses every call that needs other ranks."""
+        self.waiting, self.moves = True, self.moves + 1
+        try:
+            if self._taking_turns and self.local_rank == 0:
+                _rest_until(self._node.Ibarrier())
+            yield
+            if self._taking_turns and self.local_rank > 0:
+                _rest_until(self._node.Ibarrier())
+        finally:
+            self.waiting, self.moves = False, self.moves + 1
+
+    def gather(self, item: Item) -> list[Item]:
+        with self.collective():
+            return self.comm.allgather(item)
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        failure = None
+        try:
+            yield
+        except Exception as error:
+            failure = Failure.of(error)
+        with self.collective():
+            _rest_until(self.comm.Ibarrier())
+        if agreed := first_failure(self.gather(failure), self.hosts):
+            raise agreed
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except (Exception, KeyboardInterrupt) as error:
+            if is_shared(error):
+                raise
+            failure = Failure.of(error)
+            # Staggered, so that of several failed ranks the lowest speaks and the rest are cut short.
+            patience = AGREEMENT_SECONDS + min(self.rank, 8) * 2 * FLUSH_SECONDS
+            agreed = None
+            with suppress(MPI.Exception):
+                if _rest_until(self._failures.Ibarrier(), patience):
+                    agreed = first_failure(self._failures.allgather(failure), self.hosts)
+            if agreed is None:
+                self.abort(failure.error(name_ranks([self.rank], self.hosts)))
+            raise agreed from None
+
+    @contextmanager
+    def taking_turns(self) -> Iterator[None]:
+        self._taking_turns = self.local_size > 1
+        try:
+            if self.local_rank > 0:
+                self._pass_turn()
+            yield
+        finally:
+            self._taking_turns = False
+            if self.local_rank == 0:
+                self._pass_turn()
+
+    def _pass_turn(self) -> None:
+        turns, self._taking_turns = self._taking_turns, False
+        with self.collective():
+            _rest_until(self._node.Ibarrier())
+        self._taking_turns = turns
+
+    def abort(self, error: Exception) -> NoReturn:
+        """End every rank, with this error's message and exit status."""
+        try:
+            print(describe_failure(error), file=sys.stderr, flush=True)
+            if self.on_abort:
+                self.on_abort(str(error))
+            time.sleep(FLUSH_SECONDS)
+            MPI.COMM_WORLD.Abort(exit_status(error))
+        finally:
+            os._exit(exit_status(error))
+
+
+def _rest_until(request: MPI.Request, seconds: float = float("inf")) -> bool:
+    """Wait without spinning, for waits that may be long. False if the time ran out."""
+    deadline = time.monotonic() + seconds
+    while not request.Test():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(NAP_SECONDS)
+    return True

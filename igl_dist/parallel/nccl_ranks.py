@@ -1,0 +1,84 @@
+"""Sums between GPUs through NCCL, on the backend's stream. MPI still carries what the hosts exchange."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from igl_dist.backends.base import Backend
+from igl_dist.errors import InputError
+from igl_dist.parallel.mpi_ranks import MpiRanks
+from igl_dist.parallel.mpi_world import MpiWorld
+from igl_dist.parallel.ranks import Axis, Grid
+
+# NCCL refuses two ranks on one GPU unless they seem to be on different hosts, joined by plain sockets.
+SHARED_GPU_SETTINGS = {
+    "NCCL_NET": "Socket",
+    "NCCL_IB_DISABLE": "1",
+    "NCCL_NET_PLUGIN": "none",
+    "NCCL_NVLS_ENABLE": "0",
+    "NCCL_MNNVL_ENABLE": "0",
+    "NCCL_RAS_ENABLE": "0",
+}
+
+
+class NcclRanks(MpiRanks):
+    transport = "nccl"
+
+    def __init__(self, world: MpiWorld, grid: Grid, backend: Backend, shared_gpus: bool) -> None:
+        super().__init__(world, grid, backend)
+        if shared_gpus:
+            os.environ.update(SHARED_GPU_SETTINGS, NCCL_HOSTID=f"igl-rank-{world.rank}")
+            if len(set(world.nodes)) == 1:
+                os.environ["NCCL_SOCKET_IFNAME"] = "lo"
+        with world.together():
+            self._nccl = _load_nccl()
+        self._types = {np.dtype(np.int32): self._nccl.NCCL_INT32, np.dtype(np.int64): self._nccl.NCCL_INT64}
+        self._links: dict[Axis, Any] = {"world": self._link("world")}
+        for axis in ("samples", "candidates"):
+            if 1 < grid.along(axis) < grid.size:
+                self._links[axis] = self._link(axis)
+
+    def _link(self, axis: Axis) -> Any:
+        comm = self._comms[axis]
+        with self._world.together():  # Making the id can fail on one rank alone.
+            unique_id = self._nccl.get_unique_id() if comm.rank == 0 else None
+        with self._world.collective():
+            return self._nccl.NcclCommunicator(comm.size, comm.bcast(unique_id), comm.rank)
+
+    @property
+    def capturable(self) -> bool:
+        return True
+
+    @property
+    def _stream(self) -> Any:
+        return self._backend.stream  # type: ignore[attr-defined]
+
+    def allreduce(self, array: Any, axis: Axis) -> None:
+        if self.grid.along(axis) == 1 or array.size == 0:
+            return
+        self._backend.count((axis, array.nbytes))
+        link, address = self._links.get(axis, self._links["world"]), array.data.ptr
+        with self._world.collective():
+            link.allReduce(
+                address, address, array.size, self._types[array.dtype], self._nccl.NCCL_SUM, self._stream.ptr
+            )
+
+    def device_is_waiting(self) -> bool:
+        return not (self._stream.is_capturing() or self._stream.done)
+
+    def close(self) -> None:
+        with self._world.collective():
+            while self._links:
+                self._links.popitem()[1].destroy()
+        super().close()
+
+
+def _load_nccl() -> Any:
+    from cupy.cuda import nccl
+
+    if not nccl.available:
+        raise InputError(
+            "CuPy cannot load NCCL. Install igl-dist[cuda13] or [cuda12], or pass --set job.transport=mpi"
+        )
+    return nccl

@@ -1,0 +1,145 @@
+"""Which device each rank computes on."""
+
+import importlib.util
+import platform
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from igl_dist.backends import BackendName
+from igl_dist.config.job import JobOptions
+from igl_dist.errors import InputError
+from igl_dist.parallel.cores import core_quota, fair_share, usable_cores
+from igl_dist.parallel.failures import name_ranks, shared
+from igl_dist.parallel.world import World
+
+Transport = Literal["none", "mpi", "nccl"]
+OLDEST_CAPABILITY = 8
+
+
+@dataclass(frozen=True)
+class Gpu:
+    index: int  # among those that CUDA_VISIBLE_DEVICES leaves
+    name: str
+    pci: str
+
+
+@dataclass(frozen=True)
+class Offer:
+    """What one rank could compute on."""
+
+    cores: frozenset[int]
+    quota: float
+    gpu: Gpu | None
+    why_no_gpu: str = ""
+
+
+@dataclass(frozen=True)
+class Placement:
+    """One rank's device and threads, and what all ranks have agreed on."""
+
+    device: BackendName
+    reason: str  # why `--device auto` chose the CPU
+    gpu: Gpu | None
+    threads: int
+    transport: Transport
+    shared_gpus: bool
+    shared_cores: bool
+
+    @property
+    def hardware(self) -> str:
+        return self.gpu.name if self.gpu else _processor_name()
+
+
+def place(world: World, options: JobOptions) -> Placement:
+    """Collective."""
+    with world.together():
+        gpu, why_not = find_gpu(world.local_rank) if options.device in ("auto", "cuda") else (None, "")
+    offers = world.gather(Offer(usable_cores(), core_quota(), gpu, why_not))
+    try:
+        return decide(world, options, offers)
+    except InputError as error:
+        raise shared(error) from None
+
+
+def find_gpu(local_rank: int) -> tuple[Gpu | None, str]:
+    """The GPU for this rank of its host, or why there is none. One visible GPU suits any rank."""
+    try:
+        import cupy
+    except ImportError as error:
+        if importlib.util.find_spec("cupy") is None:
+            return None, "CuPy is not installed; for an NVIDIA GPU, install igl-dist[cuda13] or [cuda12]"
+        return None, f"CuPy does not load: {' '.join(str(error).split())[:300]}"
+    try:
+        count = cupy.cuda.runtime.getDeviceCount()
+        if count == 0:
+            return None, "CUDA sees no GPU"
+        index = local_rank % count
+        properties = cupy.cuda.runtime.getDeviceProperties(index)
+        pci = cupy.cuda.Device(index).pci_bus_id
+    except RuntimeError as error:
+        return None, f"CUDA sees no GPU ({error})"
+    name = properties["name"].decode()
+    if properties["major"] < OLDEST_CAPABILITY:
+        return None, f"the {name} is older than compute capability {OLDEST_CAPABILITY}.0"
+    return Gpu(index, name, pci), ""
+
+
+def decide(world: World, options: JobOptions, offers: Sequence[Offer]) -> Placement:
+    """The same decision on every rank, from every rank's offer."""
+    lacking = [rank for rank, offer in enumerate(offers) if offer.gpu is None]
+    reason = offers[lacking[0]].why_no_gpu if lacking else ""
+    if 0 < len(lacking) < world.size:
+        reason = f"{name_ranks(lacking, world.hosts)}: {reason}"
+    if options.device == "cuda" and lacking:
+        raise InputError(f"--device cuda needs a GPU, but {reason}")
+    device: BackendName = ("cpu" if lacking else "cuda") if options.device == "auto" else options.device
+    if options.transport == "nccl" and device != "cuda":
+        raise InputError(f"job.transport = 'nccl' needs GPU ranks, but the device is {device}")
+    shared_gpus = device == "cuda" and _check_sharing(world, offers, options.share_gpu)
+
+    on_node: dict[int, list[frozenset[int]]] = {}
+    for node, offer in zip(world.nodes, offers, strict=True):
+        on_node.setdefault(node, []).append(offer.cores)
+    shares = [
+        fair_share(offer.cores, on_node[node], offer.quota)
+        for node, offer in zip(world.nodes, offers, strict=True)
+    ]
+    threads = (options.threads or max(1, int(shares[world.rank]))) if device == "cpu" else 1
+    transport: Transport = "nccl" if device == "cuda" and options.transport != "mpi" else "mpi"
+    return Placement(
+        device=device,
+        reason=reason,
+        gpu=offers[world.rank].gpu if device == "cuda" else None,
+        threads=threads,
+        transport=transport if world.size > 1 else "none",
+        shared_gpus=shared_gpus,
+        shared_cores=min(shares) < ((options.threads or 1) if device == "cpu" else 1),
+    )
+
+
+def _check_sharing(world: World, offers: Sequence[Offer], allowed: bool) -> bool:
+    """Whether ranks share a GPU. PCI ids tell, whatever CUDA_VISIBLE_DEVICES does to the indices."""
+    seats = [(node, offer.gpu and offer.gpu.pci) for node, offer in zip(world.nodes, offers, strict=True)]
+    seat, takers = Counter(seats).most_common(1)[0]
+    if takers > 1 and not allowed:
+        node, pci = seat
+        ranks = [rank for rank, own in enumerate(seats) if own == seat]
+        gpus = len({own for own in seats if own[0] == node})
+        raise InputError(
+            f"more ranks than GPUs: {name_ranks(ranks, world.hosts)} would share GPU {pci} "
+            f"({world.nodes.count(node)} ranks there see {gpus}). "
+            "Start fewer ranks, or pass --share-gpu or --device cpu"
+        )
+    return takers > 1
+
+
+def _processor_name() -> str:
+    with suppress(OSError), Path("/proc/cpuinfo").open() as lines:
+        for line in lines:
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return platform.processor() or platform.machine()
