@@ -2,7 +2,7 @@
 
 import importlib
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -19,7 +19,18 @@ SAMPLE_TILE = 256
 
 
 def padded(samples: int) -> int:
-    return max(1, -(-samples // SAMPLE_TILE)) * SAMPLE_TILE
+    return -(-samples // SAMPLE_TILE) * SAMPLE_TILE
+
+
+def pitch(samples: int) -> int:
+    """A row length for this many samples: an odd number of tiles, so that rows spread over cache sets."""
+    return padded(samples) | SAMPLE_TILE
+
+
+def tile_share(samples: int, part: int, parts: int) -> tuple[int, int]:
+    """Where the whole tiles that part `part` of `parts` takes start and end."""
+    tiles = padded(samples) // SAMPLE_TILE
+    return tiles * part // parts * SAMPLE_TILE, tiles * (part + 1) // parts * SAMPLE_TILE
 
 
 class Backend:
@@ -31,6 +42,7 @@ class Backend:
         self._stage_seconds: defaultdict[str, float] = defaultdict(float)
         self._stages: list[str] = []
         self._since = 0.0
+        self._counts: Counter[Hashable] = Counter()
 
     def build(self, family: type[Family], *arguments: Any) -> Family:
         """This backend's subclass of a class in `contracts`, found under the same module and class name."""
@@ -93,5 +105,17 @@ class Backend:
         """Time in each stage so far."""
         return dict(self._stage_seconds)
 
+    def count(self, event: Hashable) -> None:
+        """Note that something happened. Inside recorded work it counts once for each replay."""
+        self._counts[event] += 1
+
+    def counts(self) -> Counter[Hashable]:
+        return self._counts.copy()
+
+    def reset_clock(self) -> None:
+        """Forget the stage times and counts so far, such as those of a warm-up."""
+        self._stage_seconds.clear()
+        self._counts.clear()
+
     def close(self) -> None:
-        """Free recorded work. NCCL communicators hang if they are destroyed before this."""
+        """Free recorded work; the backend stays usable. NCCL hangs if it is shut down before this."""

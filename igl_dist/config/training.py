@@ -37,7 +37,8 @@ class LossOptions(Section):
     )
     margin: float = Field(2.0, ge=0, le=12, description="Logits taken off the true class in training.")
     class_weights: Literal["none", "balanced"] | list[float] = Field(
-        "none", description="`balanced` weighs classes by the inverse of their size; a list is in label order."
+        "none",
+        description="`balanced` weighs classes by the inverse of their size; a list is in label order.",
     )
 
 
@@ -62,7 +63,10 @@ class SearchOptions(Section):
     wave: int = Field(32, ge=1, le=1024, description="Trees, or for the direct evaluator nodes, in a wave.")
     rewirings: int = Field(119, ge=0, le=1 << 14, description="Other channels tabulated for each input.")
     grow_sweeps: int = Field(2, ge=0, description="Sweeps in which a subtree may be swapped for a channel.")
-    commit_rounds: int = Field(2, ge=1, le=8, description="Times that a wave's rejected proposals are retried.")
+    commit_rounds: int = Field(
+        2, ge=1, le=8, description="Times that a wave's proposals are offered for commit."
+    )
+    readout_rounds: int = Field(1, ge=1, le=8, description="The same for its readout proposals.")
     min_gain: float = Field(
         0.0, ge=0, le=1, description="Least fall of the mean batch loss for a proposal to count."
     )

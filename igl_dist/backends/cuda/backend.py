@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ class Recording:
     timed: Any
     clock: Array
     slots: dict[tuple[str, str], int]
+    counts: Counter[Hashable] = field(default_factory=Counter)
     replays: int = 0
     timed_replays: int = 0
 
@@ -125,7 +126,11 @@ class CudaBackend(Backend):
             finally:
                 self._timing = None
 
-        recording.plain, recording.timed = self._capture(work), self._capture(timed_work)
+        counted = self._counts.copy()
+        recording.plain = self._capture(work)
+        recording.counts = self._counts - counted
+        recording.timed = self._capture(timed_work)
+        self._counts = counted
         self._recordings[key] = recording
 
     def _capture(self, work: Callable[[], None]) -> Any:
@@ -186,6 +191,18 @@ class CudaBackend(Backend):
         for (stage, _), spent in self.kernel_seconds().items():
             seconds.update({stage: spent})
         return dict(seconds)
+
+    def counts(self) -> Counter[Hashable]:
+        counts = super().counts()
+        for recording in self._recordings.values():
+            counts.update({event: times * recording.replays for event, times in recording.counts.items()})
+        return counts
+
+    def reset_clock(self) -> None:
+        super().reset_clock()
+        for recording in self._recordings.values():
+            self.clear(recording.clock)
+            recording.replays = recording.timed_replays = 0
 
     def close(self) -> None:
         self.synchronize()

@@ -1,0 +1,206 @@
+"""SIMD vectors for Numba kernels, as portable LLVM vector types.
+
+Numba widens every integer to 64 bits, which leaves its own vectoriser little to gain. A vector here keeps
+its lane type: arithmetic wraps as in C, and a scalar operand is converted to the lane type.
+"""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+LANES = 32
+
+
+class Vector(types.Type):
+    def __init__(self, lane: Any) -> None:
+        self.lane = lane
+        super().__init__(f"Vector({lane})")
+
+    @property
+    def ir_type(self) -> Any:
+        return ir.VectorType(ir.IntType(getattr(self.lane, "bitwidth", 1)), LANES)
+
+
+MASK = Vector(types.boolean)
+
+
+@register_model(Vector)
+class VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, vector.ir_type)
+
+
+def repeat_lane(builder: Any, scalar: Any, lanes: int) -> Any:
+    empty = ir.Constant(ir.VectorType(scalar.type, lanes), ir.Undefined)
+    first = builder.insert_element(empty, scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(ir.IntType(32), lanes), None))
+
+
+def as_vector(context: Any, builder: Any, value: Any, source: Any, target: Vector) -> Any:
+    if not isinstance(source, Vector):
+        return repeat_lane(builder, context.cast(builder, value, source, target.lane), LANES)
+    wanted = target.ir_type
+    if wanted.element.width <= value.type.element.width:
+        return builder.trunc(value, wanted)
+    return (
+        builder.sext(value, wanted) if getattr(source.lane, "signed", False) else builder.zext(value, wanted)
+    )
+
+
+def address(context: Any, builder: Any, array_type: Any, array: Any, index: Any, pointee: Any) -> Any:
+    data = context.make_array(array_type)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [index]), pointee.as_pointer())
+
+
+def call_llvm(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+@intrinsic
+def load(typing: Any, array: Any, index: Any) -> Any:
+    """LANES items of a C-contiguous array, from the flat index `index` on."""
+    vector = Vector(array.dtype)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(address(context, builder, array, *values, vector.ir_type), align=1)
+
+    return vector(array, types.int64), generate
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, source: Any) -> Any:
+    """Write a vector, or a scalar LANES times, converted to the array's type."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        lanes = as_vector(context, builder, values[2], source, Vector(array.dtype))
+        builder.store(lanes, address(context, builder, array, values[0], values[1], lanes.type), align=1)
+
+    return types.void(array, types.int64, source), generate
+
+
+def converter(lane: Any) -> Any:
+    def convert(typing: Any, source: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return as_vector(context, builder, values[0], source, Vector(lane))
+
+        return Vector(lane)(source), generate
+
+    return intrinsic(convert)
+
+
+# Each converts a vector's lanes, or spreads a scalar over all lanes.
+uint8s, int16s, int32s, uint32s, int64s = map(
+    converter, (types.uint8, types.int16, types.int32, types.uint32, types.int64)
+)
+
+
+@intrinsic
+def where(typing: Any, mask: Any, chosen: Any, other: Any) -> Any:
+    vector = chosen if isinstance(chosen, Vector) else other
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        sides = (
+            as_vector(context, builder, *side, vector)
+            for side in zip(values[1:], (chosen, other), strict=True)
+        )
+        return builder.select(values[0], *sides)
+
+    return vector(MASK, chosen, other), generate
+
+
+@intrinsic
+def lane_sum(typing: Any, source: Any) -> Any:
+    """The sum of all lanes, in 64 bits."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        wide = as_vector(context, builder, values[0], source, Vector(types.int64))
+        return call_llvm(builder, f"llvm.vector.reduce.add.v{LANES}i64", ir.IntType(64), wide)
+
+    return types.int64(source), generate
+
+
+@intrinsic
+def lane_numbers(typing: Any) -> Any:
+    vector = Vector(types.int32)
+    return vector(), lambda *_: ir.Constant(vector.ir_type, list(range(LANES)))
+
+
+@intrinsic
+def leading_zeros(typing: Any, source: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        name = f"llvm.ctlz.v{LANES}i{source.lane.bitwidth}"
+        return call_llvm(builder, name, source.ir_type, values[0], ir.IntType(1)(0))
+
+    return source(source), generate
+
+
+def define(function: Any, build: Any, compares: bool = False) -> None:
+    """Make `function` take two vectors of one type, or a vector and an integer."""
+
+    @type_callable(function)
+    def infer(typing: Any) -> Any:
+        def result(left: Any, right: Any) -> Any:
+            vectors = {side for side in (left, right) if isinstance(side, Vector)}
+            if len(vectors) == 1 and all(isinstance(side, Vector | types.Integer) for side in (left, right)):
+                return MASK if compares else vectors.pop()
+            return None
+
+        return result
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = next(side for side in signature.args if isinstance(side, Vector))
+        sides = (
+            as_vector(context, builder, *side, vector) for side in zip(values, signature.args, strict=True)
+        )
+        return build(builder, getattr(vector.lane, "signed", False), *sides)
+
+    for pair in ((Vector, Vector), (Vector, types.Integer), (types.Integer, Vector)):
+        lower_builtin(function, *pair)(generate)
+
+
+def comparison(symbol: str) -> Any:
+    def compare(builder: Any, signed: bool, left: Any, right: Any) -> Any:
+        return (builder.icmp_signed if signed else builder.icmp_unsigned)(symbol, left, right)
+
+    return compare
+
+
+def extremum(symbol: str) -> Any:
+    return lambda builder, signed, *sides: builder.select(comparison(symbol)(builder, signed, *sides), *sides)
+
+
+def instruction(if_signed: str, if_unsigned: str | None = None) -> Any:
+    return lambda builder, signed, *sides: getattr(
+        builder, if_signed if signed else if_unsigned or if_signed
+    )(*sides)
+
+
+def minimum(left: Any, right: Any) -> Any:
+    raise TypeError("only compiled code can use vectors")
+
+
+def maximum(left: Any, right: Any) -> Any:
+    raise TypeError("only compiled code can use vectors")
+
+
+define(minimum, extremum("<"))
+define(maximum, extremum(">"))
+for name, symbol in {"lt": "<", "le": "<=", "eq": "==", "ne": "!=", "ge": ">=", "gt": ">"}.items():
+    define(getattr(operator, name), comparison(symbol), compares=True)
+for name, instructions in {
+    "add": ["add"],
+    "sub": ["sub"],
+    "mul": ["mul"],
+    "and": ["and_"],
+    "or": ["or_"],
+    "xor": ["xor"],
+    "lshift": ["shl"],
+    "rshift": ["ashr", "lshr"],
+}.items():
+    for spelling in (f"__{name}__", f"__i{name}__"):
+        define(getattr(operator, spelling), instruction(*instructions))

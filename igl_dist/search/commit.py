@@ -1,0 +1,18 @@
+"""Stage 6, commit: proposals made against one reference state are accepted only by their exact joint loss."""
+
+from igl_dist.backends.contracts.commit import Commit
+from igl_dist.search.workspace import Workspace
+
+
+def commit_jointly(workspace: Workspace, commit: Commit, rounds: int) -> None:
+    """Accept the best prefix of the proposals in order of gain, and update the batch's scores.
+
+    Many proposals mend the same errors, so the prefix stops early. Each further round measures the rest
+    against the new scores, which lets in those that mend something else.
+    """
+    for round_number in range(rounds):
+        commit.measure_each(round_number == 0)
+        workspace.allreduce(commit.changes, "world")
+        commit.measure_prefixes(round_number == 0)
+        workspace.allreduce(commit.prefix_changes, "world")
+        commit.accept()

@@ -1,0 +1,69 @@
+"""What the loop asks of a topology."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+from igl_dist.backends.base import Array
+from igl_dist.backends.contracts.pool import Pool
+from igl_dist.config import Config
+from igl_dist.model.network import Network
+from igl_dist.search.problem import Problem
+from igl_dist.search.records import Work
+from igl_dist.search.workspace import Workspace
+
+
+class Search(ABC):
+    """A model in training, and the waves that improve it.
+
+    `run_wave`, `forward` and `refresh` become CUDA graphs: they may only queue kernels and allreduces, and
+    must take whatever varies from controls. The loop first runs them once on an empty batch, to compile them.
+    """
+
+    waves_per_sweep: int
+    # The kinds of wave. Each is recorded once.
+    kinds: Sequence[Hashable] = ("wave",)
+    # All that changes in training, the bias aside. It is saved, restored, and compared between ranks.
+    state: Mapping[str, Array]
+    # Each commit's running [proposals, commits, gain]; the loop reads and clears them.
+    tallies: Sequence[Array]
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+
+    @classmethod  # noqa: B027
+    def check(cls, problem: Problem, config: Config) -> None:
+        """Raise InputError for settings that this search cannot run."""
+
+    def restored(self, wave: int) -> None:  # noqa: B027
+        """Rebuild whatever follows from `state`, which has just been set to what it was after `wave` waves."""
+
+    @abstractmethod
+    def plan(self, wave: int) -> Hashable:
+        """Set the controls for this wave and for a `forward` just before it. Returns the wave's kind.
+
+        The loop may plan a wave more than once.
+        """
+
+    @abstractmethod
+    def run_wave(self, kind: Hashable) -> None:
+        """Search and commit on the batch, which has just been drawn."""
+
+    @abstractmethod
+    def forward(self, pool: Pool) -> None:
+        """Add the model's scores, without the bias, to the pool's own scores over its span."""
+
+    def refresh(self, pool: Pool) -> None:
+        """Bring the pool's own scores up to date, straight after a wave."""
+        self.workspace.backend.clear(pool.own_scores)
+        self.forward(pool)
+
+    @abstractmethod
+    def network(self, state: Mapping[str, NDArray[Any]]) -> Network:
+        """The model in a host copy of `state`, which has "bias" too."""
+
+    @abstractmethod
+    def count(self, work: Work, waves: range, samples: int) -> None:
+        """Add the evaluations of these waves, all in one sweep, whose batches had `samples` in all."""

@@ -1,0 +1,89 @@
+"""Scores the model on the held-out rows, which every rank takes a share of."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from igl_dist.backends.contracts.loss import Objective
+from igl_dist.backends.contracts.pool import Augmentation, Pool, PoolLayout
+from igl_dist.backends.reference.loss import residuals, sample_losses
+from igl_dist.search.objective import loss_unit, score_unit
+from igl_dist.search.problem import TARGET_ONE
+from igl_dist.search.records import Validation
+from igl_dist.search.search import Search
+
+MAX_CONFUSION_CLASSES = 64
+RESIDUAL_POINTS = 200
+MAX_ERROR = 1 << 16  # so that squared errors sum within 63 bits
+
+# Lower is better: the errors (for regression the squared error), then the loss.
+Standing = tuple[int, int]
+
+
+class Validator:
+    def __init__(self, search: Search) -> None:
+        self._search = search
+        self._workspace = workspace = search.workspace
+        problem, grid = workspace.problem, workspace.ranks.grid
+        self._samples = valid = problem.valid
+        self._pool = workspace.backend.build(
+            Pool,
+            workspace.controls,
+            valid.measurements,
+            valid.targets,
+            problem.channels,
+            problem.scores,
+            PoolLayout(valid.first, len(valid.targets)),
+            Augmentation(),
+            (grid.candidate_shard, grid.candidate_shards),
+        )
+        self._pool.fill()
+        self._own = np.arange(len(valid.targets))[slice(*self._pool.span)]
+        loss = workspace.loss
+        self._loss = replace(loss, objective=Objective.CROSS_ENTROPY) if loss.classifies else loss
+
+    def validate(self, wave: int) -> tuple[Validation, Standing]:
+        workspace, backend = self._workspace, self._workspace.backend
+        self._search.plan(wave)
+        workspace.controls.send()
+        backend.clear(self._pool.own_scores)
+        self._search.forward(self._pool)
+        scores = backend.download(self._pool.own_scores)[:, self._own].astype(np.int64)
+        scores += backend.download(workspace.bias)[:, None]
+        targets = self._samples.targets[self._own].astype(np.int64)
+
+        (total,) = self._sum([sample_losses(self._loss, scores, targets).sum()])
+        mean = total / self._samples.total / loss_unit(self._loss.objective)
+        if self._loss.classifies:
+            classes = self._loss.scores
+            cells = np.bincount(targets * classes + scores.argmax(axis=0), minlength=classes**2)
+            confusion = np.reshape(self._sum(cells), (classes, classes))
+            right = int(confusion.trace())
+            shown = confusion.tolist() if classes <= MAX_CONFUSION_CLASSES else None
+            accuracy = right / self._samples.total
+            return Validation(wave, accuracy, mean, shown, None), (self._samples.total - right, total)
+
+        errors = np.minimum(residuals(self._loss, scores, targets), MAX_ERROR)
+        squared, target_sum, target_squares = self._sum([errors @ errors, targets.sum(), targets @ targets])
+        spread = max(target_squares - target_sum**2 / self._samples.total, 1)
+        return Validation(wave, 1 - squared / spread, mean, None, self._pairs(scores, targets)), (
+            squared,
+            total,
+        )
+
+    def _sum(self, values: NDArray[np.int64] | list[np.int64]) -> list[int]:
+        return self._workspace.ranks.host_sum(np.array(values, np.int64), "world").tolist()
+
+    def _pairs(self, scores: NDArray[np.int64], targets: NDArray[np.int64]) -> list[tuple[float, float]]:
+        """Evenly spaced (target, prediction) pairs."""
+        spacing = -(-self._samples.total // RESIDUAL_POINTS)
+        rows = self._samples.first + self._own
+        shown = rows % spacing == 0
+        pairs = np.zeros((-(-self._samples.total // spacing), 2), np.int64)
+        pairs[rows[shown] // spacing] = np.stack([targets[shown], scores[0, shown]], axis=1)
+        unit = score_unit(self._workspace.config)
+        return [
+            (round(target / TARGET_ONE, 3), round(score * unit / TARGET_ONE, 3))
+            for target, score in self._workspace.ranks.host_sum(pairs, "world").tolist()
+        ]

@@ -1,0 +1,124 @@
+"""Runs waves: keeps the pool and its reference scores current, draws each batch, and calls the search."""
+
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from igl_dist.backends.base import Backend
+from igl_dist.backends.contracts.batch import Batch
+from igl_dist.backends.contracts.loss import WEIGHT_ONE
+from igl_dist.backends.contracts.pool import Pool
+from igl_dist.backends.controls import Controls
+from igl_dist.config import Config
+from igl_dist.model.hashing import Stream
+from igl_dist.parallel.ranks import Ranks
+from igl_dist.search.objective import class_weights, loss_unit, make_loss, prior_bias
+from igl_dist.search.problem import Problem
+from igl_dist.search.sampling import augmentation, channel_lottery, pool_layout
+from igl_dist.search.schedule import Schedule
+from igl_dist.search.topologies import search_for
+from igl_dist.search.workspace import Workspace
+
+
+def open_workspace(problem: Problem, config: Config, backend: Backend, ranks: Ranks) -> Workspace:
+    train, part = problem.train, (ranks.grid.candidate_shard, ranks.grid.candidate_shards)
+    controls, loss = Controls(backend), make_loss(config, problem.scores)
+    counts = np.bincount(train.targets * loss.classifies, minlength=problem.scores).astype(np.int64)
+    counts = ranks.host_sum(counts, "samples")
+    weights = class_weights(config, counts)
+
+    layout = pool_layout(problem, config, train.first, len(train.targets))
+    data = (train.measurements, train.targets, problem.channels, problem.scores)
+    pool = backend.build(Pool, controls, *data, layout, augmentation(problem, config), part)
+    largest = max(config.search.batch, config.search.final_batch)
+    batch = backend.build(Batch, controls, pool, loss, weights, largest, part)
+
+    slots = pool_layout(problem, config, 0, train.total).slots
+    min_gain = round(config.search.min_gain * loss_unit(loss.objective) * WEIGHT_ONE * slots)
+    bias = backend.upload(prior_bias(loss, counts, weights))
+    lottery = channel_lottery(problem, ranks)
+    return Workspace(problem, config, backend, ranks, controls, loss, batch, bias, lottery, min_gain)
+
+
+class Waves:
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self.search = search_for(workspace.config)(workspace)
+        self.schedule = Schedule(workspace.config.search, self.search.waves_per_sweep)
+        self._state = {**self.search.state, "bias": workspace.bias}
+        self._pool = workspace.batch.pool
+        self._filled: int | None = None  # which pool's samples and scores are in memory
+        self._programs: dict[Hashable, Callable[[], None]] = {
+            "fill": self._fill,
+            **{("wave", kind): partial(self._wave, kind) for kind in self.search.kinds},
+            "refresh": self._refresh,
+        }
+
+    def state(self) -> dict[str, NDArray[Any]]:
+        return {name: self.workspace.backend.download(array) for name, array in self._state.items()}
+
+    def restore(self, state: dict[str, NDArray[Any]], wave: int) -> None:
+        for name, array in self._state.items():
+            self.workspace.backend.write(array, state[name])
+        self.search.restored(wave)
+        self._filled = None
+
+    def warm_up(self) -> None:
+        """Compile and record every program by running it on an empty batch. Restore the state afterwards."""
+        self._plan(0, 0, 0)
+        for program in self._programs:
+            self._replay(program)
+        for tally in (self.workspace.batch.tally, *self.search.tallies):
+            self.workspace.backend.clear(tally)
+
+    def run(self, wave: int) -> None:
+        """Queue one wave. On a GPU this returns at once."""
+        pool = self._pool_number(wave)
+        kind = self._plan(wave, pool, self.schedule.batch(wave))
+        if pool != self._filled:
+            self._replay("fill")
+            self._filled = pool
+        self._replay(("wave", kind))
+        if self._pool_number(wave + 1) == pool:
+            self._replay("refresh")
+
+    def _pool_number(self, wave: int) -> int:
+        varies = self._pool.augmentation.active or self._pool.layout.group > 1
+        return wave // self.workspace.config.search.pool_waves if varies else 0
+
+    def _plan(self, wave: int, pool: int, batch: int) -> Hashable:
+        key = self.workspace.key
+        self._pool.keys.set(key(Stream.POOL_ROWS), pool % self._pool.layout.group, key(Stream.AUGMENT, pool))
+        self.workspace.batch.plan.set(batch, key(Stream.BATCH, wave), key(Stream.DITHER, wave))
+        kind = self.search.plan(wave)
+        self.workspace.controls.send()
+        return kind
+
+    def _replay(self, program: Hashable) -> None:
+        self.workspace.backend.replay(program, self._programs[program])
+
+    def _fill(self) -> None:
+        backend = self.workspace.backend
+        with backend.stage("pool"):
+            self._pool.fill()
+        with backend.stage("reference forward"):
+            backend.clear(self._pool.own_scores)
+            self.search.forward(self._pool)
+
+    def _refresh(self) -> None:
+        with self.workspace.backend.stage("reference forward"):
+            self.search.refresh(self._pool)
+
+    def _wave(self, kind: Hashable) -> None:
+        workspace, pool = self.workspace, self._pool
+        with workspace.backend.stage("pool"):
+            if pool.scores is not pool.own_scores:
+                workspace.backend.copy(pool.scores, pool.own_scores)
+                workspace.allreduce(pool.scores, "candidates")
+            workspace.batch.rate(workspace.bias)
+            workspace.allreduce(workspace.batch.histogram, "samples")
+            workspace.batch.gather(workspace.bias)
+        self.search.run_wave(kind)
