@@ -9,11 +9,10 @@ from typing import Any
 import orjson
 
 from igl_dist.errors import InputError
+from igl_dist.runs import files
 
 Record = dict[str, Any]
 
-METRICS_FILE = "metrics.jsonl"
-NEWEST_FORMAT = 1
 LONGEST_LINE = 1 << 24
 # Bytes before the read position that are compared on each read, to notice a rewritten file.
 WITNESS_BYTES = 256
@@ -88,9 +87,9 @@ def parse_object(text: bytes) -> Record | None:
 
 def check_format(record: Record, path: Path) -> None:
     version = record.get("format")
-    if isinstance(version, int) and version > NEWEST_FORMAT:
+    if isinstance(version, int) and version > files.FORMAT:
         raise InputError(
-            f"{path.name} has format {version}, and this igl-dist reads up to {NEWEST_FORMAT}: upgrade it"
+            f"{path.name} has format {version}, and this igl-dist reads up to {files.FORMAT}: upgrade it"
         )
 
 
@@ -110,7 +109,7 @@ def wave_of(record: Record) -> float | None:
 
 def read_records(folder: str | Path, kind: str | None = None) -> list[Record]:
     """A run's records in order, with each step once however often it was resumed; or just one kind."""
-    path = Path(folder) / METRICS_FILE
+    path = Path(folder) / files.METRICS
     try:
         news = MetricsTail(path).read()
     except OSError as error:

@@ -1,0 +1,166 @@
+// Keeps the view in the URL. Every control changes the URL, and the server draws what the URL says.
+(() => {
+  "use strict";
+
+  const TYPING_PAUSE_MS = 120;
+  const OFFLINE_AFTER_MS = 6000;
+  const THEME_KEY = "igl-theme";
+  const root = document.documentElement;
+  const systemDark = matchMedia("(prefers-color-scheme: dark)");
+  const parameters = () => new URLSearchParams(location.search);
+
+  let visit = 0;
+  let zooms = {};
+  let answeredAt = Date.now();
+  let typing;
+
+  function applyTheme() {
+    const chosen = [parameters().get("theme"), localStorage.getItem(THEME_KEY)].find(
+      (theme) => theme === "light" || theme === "dark",
+    );
+    root.dataset.theme = chosen ?? (systemDark.matches ? "dark" : "light");
+  }
+
+  function browserState() {
+    applyTheme();
+    return { search: location.search, dark: root.dataset.theme === "dark", visit, zooms };
+  }
+
+  function redraw() {
+    window.dash_clientside.set_props("browser", { data: browserState() });
+  }
+
+  // A value of null takes a parameter out, and a list repeats it.
+  function change(changes) {
+    const query = parameters();
+    for (const [key, value] of Object.entries(changes)) {
+      query.delete(key);
+      for (const item of [value ?? []].flat()) query.append(key, item);
+    }
+    if (["view", "x", "logx", "logy"].some((key) => key in changes)) zooms = {};
+    const url = location.pathname + (query.size ? `?${query}` : "");
+    if ("view" in changes) {
+      history.pushState(null, "", url);
+      scrollTo(0, 0);
+    } else {
+      history.replaceState(null, "", url);
+    }
+    redraw();
+  }
+
+  function changeAndRefillFields(changes) {
+    if ("filter" in changes || "node" in changes) visit += 1;
+    change(changes);
+  }
+
+  // A run keeps its place, and so its colour, while others come and go.
+  function toggleOverlay(name) {
+    const shown = JSON.parse(document.querySelector("[data-places]").dataset.places);
+    const places = parameters().has("run") ? parameters().getAll("run") : shown;
+    if (places.includes(name)) places[places.indexOf(name)] = "";
+    else if (places.includes("")) places[places.indexOf("")] = name;
+    else places.push(name);
+    while (places.length > 1 && places.at(-1) === "") places.pop();
+    change({ run: places });
+  }
+
+  function switchTheme() {
+    const theme = root.dataset.theme === "dark" ? "light" : "dark";
+    localStorage.setItem(THEME_KEY, theme);
+    change({ theme });
+  }
+
+  function save(href, filename) {
+    Object.assign(document.createElement("a"), { href, download: filename }).click();
+  }
+
+  function saveTable(key) {
+    const { requests_pathname_prefix: base } = JSON.parse(document.getElementById("_dash-config").textContent);
+    save(`${base}download/${key}.csv${location.search}`, `${key}.csv`);
+  }
+
+  // On the page the title and the legend lie outside the figure. The image needs its own.
+  async function saveImage(key, card) {
+    const plot = card.querySelector(".js-plotly-plot");
+    if (!plot) return;
+    const { font, hoverlabel, hovermode, margin, showlegend } = plot.layout;
+    const layout = {
+      ...structuredClone(plot.layout),
+      title: { text: card.querySelector("h2").textContent, x: 0.02, font: { size: 17, color: hoverlabel.font.color } },
+      font: { ...font, size: 13 },
+      margin: { ...margin, t: 64, r: 32, l: 72, b: 56 },
+      showlegend: showlegend || hovermode === "x unified",
+      legend: {},
+    };
+    const size = { format: "png", width: 1000, height: 560, scale: 2 };
+    save(await Plotly.toImage({ data: structuredClone(plot.data), layout }, size), `${key}.png`);
+  }
+
+  document.addEventListener("click", (event) => {
+    const button = event.target.closest("button");
+    const { set, overlay, themeSwitch, csv, image } = button?.dataset ?? {};
+    if (set !== undefined) changeAndRefillFields(JSON.parse(set));
+    else if (overlay !== undefined) toggleOverlay(overlay);
+    else if (themeSwitch !== undefined) switchTheme();
+    else if (csv !== undefined) saveTable(csv);
+    else if (image !== undefined) saveImage(image, button.closest(".card"));
+  });
+
+  document.addEventListener("input", ({ target }) => {
+    const key = target.closest("[data-field]")?.dataset.field;
+    if (key === undefined) return;
+    const changes = { [key]: target.value || null, page: null };
+    clearTimeout(typing);
+    typing = setTimeout(() => change(changes), TYPING_PAUSE_MS);
+  });
+
+  addEventListener("popstate", () => {
+    visit += 1;
+    zooms = {};
+    redraw();
+  });
+  systemDark.addEventListener("change", redraw);
+  applyTheme();
+
+  // Dash says nothing to the page when the server is gone, so the answers are watched here.
+  const plainFetch = window.fetch;
+  window.fetch = async (...request) => {
+    const response = await plainFetch(...request);
+    if (response.ok) answeredAt = Date.now();
+    return response;
+  };
+  document.addEventListener("visibilitychange", () => (answeredAt = Date.now()));
+  setInterval(() => root.toggleAttribute("data-offline", Date.now() - answeredAt > OFFLINE_AFTER_MS), 1000);
+
+  const triggers = () => window.dash_clientside.callback_context.triggered.filter(({ value }) => value);
+  const chartOf = ({ prop_id: name }) => JSON.parse(name.slice(0, name.lastIndexOf("."))).chart;
+
+  window.dash_clientside = {
+    ...window.dash_clientside,
+    igl: {
+      start: browserState,
+
+      // The server sends more points for the range that a chart is zoomed to.
+      zoomed() {
+        const before = zooms;
+        for (const trigger of triggers()) {
+          const range = [trigger.value["xaxis.range[0]"], trigger.value["xaxis.range[1]"]];
+          const logarithmic = parameters().get("logx") === "1";
+          if (range[0] !== undefined) {
+            zooms = { ...zooms, [chartOf(trigger)]: range.map((end) => (logarithmic ? 10 ** end : end)) };
+          } else if (trigger.value["xaxis.autorange"]) {
+            zooms = { ...zooms, [chartOf(trigger)]: null };
+          }
+        }
+        if (zooms !== before) redraw();
+      },
+
+      clicked() {
+        for (const trigger of triggers()) {
+          const node = trigger.value.points[0]?.customdata;
+          if (chartOf(trigger) === "chain" && Number.isInteger(node)) changeAndRefillFields({ node });
+        }
+      },
+    },
+  };
+})();

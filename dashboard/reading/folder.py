@@ -1,0 +1,107 @@
+"""Finds the runs and the scaling studies under the dashboard's folder."""
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from igl_dist.runs import files
+
+from .files import WatchedFile, confine, stamp
+from .history import History
+from .model import ModelFacts
+from .run import Run
+from .study import STUDY_FILE, Point, read_study
+from .values import text
+
+RUN_FILES = {files.METRICS, files.HEARTBEAT, files.SUMMARY}
+DEEPEST = 4
+MOST_FOLDERS = 20_000
+KEPT_HISTORIES = 24
+# Searching a slow or large file system may take this share of the time, and no more.
+SEARCH_SHARE = 0.05
+
+
+class Folder:
+    def __init__(self, root: Path) -> None:
+        self.label = text(root) or ""
+        self.root = Path(os.path.realpath(root))
+        self.runs: dict[str, Run] = {}  # newest first
+        self.studies: dict[str, WatchedFile[list[Point]]] = {}
+        self.cut_short = False  # there were more than MOST_FOLDERS to search
+        self._histories: dict[Path, History] = {}  # least recently used first
+        self._model_file: WatchedFile[ModelFacts] | None = None
+        self._next_search = 0.0
+
+    def refresh(self) -> None:
+        if time.monotonic() >= self._next_search:
+            began = time.monotonic()
+            self._search()
+            self._next_search = began + (time.monotonic() - began) / SEARCH_SHARE
+        for run in self.runs.values():
+            run.refresh()
+        self.runs = dict(sorted(self.runs.items(), key=lambda item: (-(item[1].started or 0), item[0])))
+
+    def histories(self, runs: Sequence[Run], seconds: float) -> list[History]:
+        """Each run's history, after reading on for about `seconds`. A long one takes several calls."""
+        histories = [self._history(run) for run in runs]
+        deadline = time.monotonic() + seconds
+        behind = histories
+        while behind:
+            behind = [history for history in behind if self._advance(history)]
+            if time.monotonic() > deadline:
+                break
+        return histories
+
+    def model_file(self, run: Run) -> WatchedFile[ModelFacts]:
+        path = run.path / files.MODEL
+        if self._model_file is None or self._model_file.path != path:
+            self._model_file = WatchedFile(path, self.root, ModelFacts)
+        return self._model_file
+
+    def _history(self, run: Run) -> History:
+        path = run.path / files.METRICS
+        history = self._histories[path] = self._histories.pop(path, None) or History(path)
+        if len(self._histories) > KEPT_HISTORIES:
+            del self._histories[next(iter(self._histories))]
+        return history
+
+    def _advance(self, history: History) -> bool:
+        """Whether there is more to read. A file that cannot be read is reported by its run."""
+        try:
+            if stamp(history.tail.path) is not None:
+                confine(history.tail.path, self.root)
+                history.read_more()
+                return not history.tail.caught_up
+        except (OSError, ValueError):
+            pass
+        history.clear()
+        return False
+
+    def _search(self) -> None:
+        runs, studies = {}, {}
+        for path, names in self._walk():
+            name = text(path.relative_to(self.root).as_posix() if path != self.root else path.name) or "/"
+            if names & RUN_FILES:
+                runs[name] = self.runs.get(name) or Run(name, path, self.root)
+            if STUDY_FILE in names:
+                studies[name] = self.studies.get(name) or WatchedFile(
+                    path / STUDY_FILE, self.root, read_study
+                )
+        self.runs, self.studies = runs, dict(sorted(studies.items()))
+
+    def _walk(self) -> Iterator[tuple[Path, set[str]]]:
+        """Folders with the names in them, nearest first. Links to folders are not followed."""
+        queue = [(self.root, 0)]
+        for path, depth in queue:
+            try:
+                with os.scandir(path) as listing:
+                    entries = list(listing)
+                inner = [entry.name for entry in entries if entry.is_dir(follow_symlinks=False)]
+            except OSError:  # deleted meanwhile, or someone else's
+                continue
+            yield path, {entry.name for entry in entries}
+            if depth < DEEPEST:
+                queue += [(path / name, depth + 1) for name in inner if not name.startswith(".")]
+            self.cut_short = len(queue) >= MOST_FOLDERS
+            del queue[MOST_FOLDERS:]

@@ -1,0 +1,30 @@
+"""A model file, with what the Model view needs worked out once."""
+
+from pathlib import Path
+
+import numpy as np
+
+from igl_dist.model.chains import Chains
+from igl_dist.trained import load
+
+from .chain import default_node
+
+
+class ModelFacts:
+    def __init__(self, path: Path) -> None:
+        self.model = load(path)
+        self.graph = self.model.network.graph
+        self.chains = Chains(self.graph)
+        self.level_sizes: list[int] = np.bincount(self.graph.depths())[1:].tolist()
+        self.channel_use = self.model.channel_use()
+        self.input_use = self.model.input_use()
+        self.default_node = default_node(self.graph) if self.graph.nodes else None
+        self._channel_names = self.model.channel_names()
+
+    def signal_name(self, signal: int) -> str:
+        if signal >= self.graph.inputs:
+            return f"node {signal - self.graph.inputs}"
+        if sharing := self.model.network.sharing:
+            plane, row, column = np.unravel_index(signal, (sharing.planes, *sharing.patch))
+            return f"patch {row},{column}" + (f" plane {plane}" if sharing.planes > 1 else "")
+        return self._channel_names[signal]

@@ -1,0 +1,224 @@
+"""One run at a glance. It reads only the first line and the end of the metrics, however long they are."""
+
+import socket
+import time
+import tomllib
+from collections import deque
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import psutil
+
+from igl_dist.errors import InputError
+from igl_dist.runs import files
+from igl_dist.runs.reader import MetricsTail, Record, check_format, parse_object, rewinds_to
+
+from .files import Stamp, WatchedFile, confine, describe, read_small, stamp
+from .values import number, ratio, sequence, text
+
+State = Literal["running", "finished", "stopped", "crashed", "damaged"]
+STATES: tuple[State, ...] = ("running", "finished", "stopped", "crashed", "damaged")
+
+# How long a silent job still counts as running: anywhere, and on this host once its process is gone.
+SILENCE_SECONDS = 15
+LOCAL_SILENCE_SECONDS = 2
+# The end of the metrics that is read: the first of these that holds a validation.
+TAIL_BYTES = (1 << 16, 1 << 20)
+PACE_RECORDS = 200
+FOLLOWED_KINDS = ("progress", "validation", "ranks", "end")
+
+
+class Run:
+    def __init__(self, name: str, path: Path, root: Path) -> None:
+        self.name = name
+        self.path = path
+        self.root = root
+        self.state: State = "damaged"
+        self.summary: Record = {}
+        self.heartbeat: Record = {}
+        self._summary_file = WatchedFile(path / files.SUMMARY, root, _read_object)
+        self._heartbeat_file = WatchedFile(path / files.HEARTBEAT, root, _read_object)
+        self._config_file = WatchedFile(path / files.CONFIG, root, _read_config)
+        self._beat_changed_at: float | None = None
+        self._forget_metrics()
+
+    def refresh(self) -> None:
+        heartbeat = self._heartbeat_file.read() or {}
+        if self.heartbeat and heartbeat != self.heartbeat:
+            self._beat_changed_at = time.monotonic()
+        self.heartbeat = heartbeat
+        summary = self._summary_file.read() or {}
+        try:
+            self._follow_metrics(widest=TAIL_BYTES[0] if summary else TAIL_BYTES[-1])
+        except (OSError, InputError) as error:
+            self._forget_metrics()
+            self._metrics_problem = f"{files.METRICS} cannot be read: {describe(error)}"
+        self.state = self._judge(summary)
+        # A resumed run still has the summary of its earlier session.
+        self.summary = summary if self.state in ("finished", "stopped", "damaged") else {}
+
+    def fact(self, key: str) -> Any:
+        """What the run last said of itself: a resume may change the device or the ranks."""
+        sources = (self.summary, self.heartbeat, self.latest.get("progress", {}), self._session)
+        return next((source[key] for source in sources if source.get(key) is not None), None)
+
+    @property
+    def config(self) -> Mapping[str, Any]:
+        """Options by dotted key."""
+        return self._config_file.read() or {}
+
+    @property
+    def problems(self) -> list[str]:
+        watched = (self._summary_file, self._heartbeat_file, self._config_file)
+        found = [self._metrics_problem, *(file.problem for file in watched)]
+        return [text(problem) or "" for problem in found if problem]
+
+    @property
+    def regression(self) -> bool:
+        return self.fact("task") == "regress"
+
+    @property
+    def labels(self) -> list[str]:
+        return [text(label) or "" for label in sequence(self._session.get("labels"))]
+
+    @property
+    def validation_score(self) -> float | None:
+        """The kept model's once the run has ended, until then the latest."""
+        score = "r2" if self.regression else "accuracy"
+        kept = number(self.summary.get(f"valid_{score}"))
+        return kept if kept is not None else number(self.latest.get("validation", {}).get(score))
+
+    @property
+    def test_score(self) -> float | None:
+        return number(self.summary.get("test_r2" if self.regression else "test_accuracy"))
+
+    @property
+    def train_seconds(self) -> float | None:
+        return number(self.fact("train_seconds"))
+
+    @property
+    def progress(self) -> float | None:
+        """0 to 1, by waves or by the time limit, whichever is nearer its end."""
+        if self.state == "finished":
+            return 1.0
+        shares = (
+            ratio(number(self.latest.get("progress", {}).get("wave")), number(self.fact("planned_waves"))),
+            ratio(self.train_seconds, number(self.fact("max_seconds"))),
+        )
+        known = [min(max(share, 0.0), 1.0) for share in shares if share is not None]
+        return max(known, default=None)
+
+    @property
+    def seconds_left(self) -> float | None:
+        """At the recent pace. A stopping rule may end the run sooner."""
+        if self.state != "running" or len(self._pace) < 2:
+            return None
+        first, last = self._pace[0], self._pace[-1]
+        estimates = []
+        for key, limit in (("wave", "planned_waves"), ("train_seconds", "max_seconds")):
+            values = [number(value) for value in (first.get(key), last.get(key), self.fact(limit))]
+            values += [number(first.get("time")), number(last.get("time"))]
+            if len(known := [value for value in values if value is not None]) == len(values):
+                earlier, now, goal, began, ended = known
+                if now > earlier and ended > began:
+                    estimates.append(max(goal - now, 0) * (ended - began) / (now - earlier))
+        return min(estimates, default=None)
+
+    def _forget_metrics(self) -> None:
+        self.started: float | None = None
+        self.latest: dict[str, Record] = {}
+        self._session: Record = {}
+        self._pace: deque[Record] = deque(maxlen=PACE_RECORDS)
+        self._tail: MetricsTail | None = None
+        self._stamp: Stamp | None = None
+        self._metrics_problem: str | None = None
+
+    def _follow_metrics(self, widest: int) -> None:
+        current = stamp(self.path / files.METRICS)
+        if current is None:
+            self._forget_metrics()
+        if current is None or current == self._stamp:
+            return
+        path, size = confine(self.path / files.METRICS, self.root), current[1]
+        if self._tail is not None and size - self._tail.position <= TAIL_BYTES[-1]:
+            news = self._tail.read(TAIL_BYTES[-1])
+            if not news.restarted:
+                self._take(news.records)
+                self._stamp = current
+                return
+        for window in TAIL_BYTES:
+            self._forget_metrics()
+            self._take(MetricsTail(path).read(1).records)
+            self._tail = MetricsTail(path, start=max(size - window, 0))
+            self._take(self._tail.read().records)
+            if "validation" in self.latest or window >= min(size, widest):
+                break
+        self._stamp = current
+
+    def _take(self, records: list[Record]) -> None:
+        for record in records:
+            kind = record["kind"]
+            if kind in FOLLOWED_KINDS:
+                self.latest[kind] = record
+                if kind == "progress":
+                    self._pace.append(record)
+            elif (last_wave := rewinds_to(record)) is not None:
+                self._session = {**self._session, **record}
+                self.started = self.started or number(record.get("time"))
+                self._pace.clear()
+                self.latest = {
+                    kind: earlier
+                    for kind, earlier in self.latest.items()
+                    if kind != "end" and (number(earlier.get("wave")) or 0) <= last_wave
+                }
+
+    def _judge(self, summary: Record) -> State:
+        if self._metrics_problem:
+            return "damaged"
+        said = self.heartbeat.get("state")
+        if said == "running":
+            return "running" if self._is_alive() else "crashed"
+        if said in ("finished", "stopped"):
+            return said
+        if said == "failed":
+            return "crashed"
+        if ending := self.latest.get("end") or summary:
+            return "stopped" if ending.get("stop_reason") == "signal" else "finished"
+        written = self._stamp[2] / 1e9 if self._stamp else 0
+        # A copied or hand-made run may have no heartbeat.
+        if time.time() - written < SILENCE_SECONDS and self._session:
+            return "running"
+        return "crashed" if self._session else "damaged"
+
+    def _is_alive(self) -> bool:
+        # Once we have seen the heartbeat change, our own clock decides: the job's may be set differently.
+        if self._beat_changed_at is not None:
+            silence = time.monotonic() - self._beat_changed_at
+        else:
+            silence = abs(time.time() - (number(self.heartbeat.get("time")) or 0))
+        if silence > LOCAL_SILENCE_SECONDS and self.heartbeat.get("host") == socket.gethostname():
+            process = number(self.heartbeat.get("pid"))
+            if process and process < 1 << 31 and not psutil.pid_exists(int(process)):
+                return False
+        return silence <= SILENCE_SECONDS
+
+
+def _read_object(path: Path) -> Record:
+    record = parse_object(read_small(path))
+    if record is None:
+        raise InputError("it is not a JSON object")
+    check_format(record, path)
+    return record
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    return dict(_flatten(tomllib.loads(read_small(path).decode())))
+
+
+def _flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value

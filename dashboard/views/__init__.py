@@ -1,0 +1,1 @@
+"""The views. Each builds its part of the page from a `Page`."""

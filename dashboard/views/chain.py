@@ -1,0 +1,232 @@
+"""The picture of one node's chain, and of the function that the node computes."""
+
+from collections import Counter
+
+import numpy as np
+from dash.development.base_component import Component
+
+from igl_dist.model.node import node_output
+
+from ..downloads import Rows
+from ..reading.chain import MOST_DRAWN, ChainPicture, picture_chain
+from ..reading.model import ModelFacts
+from ..theme import Theme, faded
+from . import formats, widgets
+from .figures import Figure, Trace, axis, blank, figure, heat_map, literal
+from .page import Page
+
+NO_NODES = "This model has no nodes: its readout reads the inputs"
+LABELLED_COLUMN = 16
+NUMBERED_SCALE = 7
+# An edge is an S-curve through these points, from (0, 0) to (1, 1).
+EDGE_X = np.linspace(0, 1, 11)
+EDGE_Y = EDGE_X**2 * (3 - 2 * EDGE_X)
+
+
+def _chosen_node(page: Page, facts: ModelFacts) -> int | None:
+    if facts.default_node is None or page.query.node is None:
+        return facts.default_node
+    return min(page.query.node, facts.graph.nodes - 1)
+
+
+def chart(page: Page, facts: ModelFacts) -> Component:
+    node, graph = _chosen_node(page, facts), facts.graph
+    if node is None:
+        return widgets.chart(page, "chain", "Chain", "", blank(page.theme, NO_NODES), list, "most")
+    picture = picture_chain(graph, facts.chains, node)
+    note = (
+        f"A change to node {node} recomputes {len(picture.chain):,} of {formats.plural(graph.nodes, 'node')}"
+    )
+    if len(picture.chain) > MOST_DRAWN:
+        note += f", of which the first {MOST_DRAWN} are drawn"
+    chooser = widgets.field(
+        page,
+        "node",
+        "Node",
+        type="text",
+        inputMode="numeric",
+        value=page.query.node,
+        placeholder=str(facts.default_node),
+    )
+
+    def rows() -> Rows:
+        return [
+            ("node", "left", "right", "w1", "w2", "bias"),
+            *(_described(facts, signal) for signal in picture.chain),
+        ]
+
+    drawn = _figure(page.theme, facts, picture, graph.inputs + node)
+    return widgets.chart(
+        page, "chain", "Chain", f"{note}. Click a node to choose it", drawn, rows, "most", [chooser]
+    )
+
+
+def _described(facts: ModelFacts, signal: int) -> list[object]:
+    graph, node = facts.graph, signal - facts.graph.inputs
+    sources = map(facts.signal_name, graph.sources[node].tolist())
+    return [node, *sources, *graph.parameters[graph.parameter_rows[node]].tolist()]
+
+
+def _figure(theme: Theme, facts: ModelFacts, picture: ChainPicture, chosen: int) -> Figure:
+    inputs, chain = facts.graph.inputs, set(picture.chain)
+    heights = Counter(column for column, _ in picture.places.values())
+    labelled = max(heights.values()) <= LABELLED_COLUMN and len(heights) <= 8
+    read_out = set(facts.graph.outputs.tolist())
+    signals = sorted(picture.places)
+    groups = (
+        ("Input", [signal for signal in signals if signal < inputs], theme.muted),
+        (
+            "Read from the cache",
+            [signal for signal in signals if signal >= inputs and signal not in chain],
+            theme.line,
+        ),
+        ("Recomputed", [signal for signal in signals if signal in chain and signal != chosen], theme.accent),
+        ("Chosen", [chosen], theme.colour(1)),
+    )
+    traces = [
+        _edges(
+            picture,
+            [edge for edge in picture.edges if edge[0] not in chain],
+            theme.line,
+            1.2 if labelled else 0.5,
+        ),
+        _edges(
+            picture,
+            [edge for edge in picture.edges if edge[0] in chain],
+            faded(theme.accent, 0.8),
+            2.2 if labelled else 0.8,
+        ),
+        *(_dots(theme, facts, picture, *group, labelled) for group in groups if group[1]),
+    ]
+    exits = [
+        {"x": column, "y": height, "text": "→ readout", "showarrow": False, "xanchor": "left", "xshift": 12}
+        for signal, (column, height) in picture.places.items()
+        if labelled and signal in read_out and signal >= inputs
+    ]
+    last = len(heights) - 1
+    room = 0.3 * max(last, 1) if labelled else 0.3
+    return figure(
+        theme,
+        traces,
+        f"{facts.model.digest} {chosen}",
+        xaxis={"visible": False, "range": [-room, last + room * 0.6]},
+        yaxis={"visible": False, "range": [1.02, -0.04]},
+        annotations=exits,
+        showlegend=True,
+        legend={
+            "orientation": "h",
+            "x": 0.5,
+            "xanchor": "center",
+            "y": 0,
+            "yanchor": "top",
+            "itemsizing": "constant",
+        },
+        hovermode="closest",
+        margin={"l": 8, "r": 8, "t": 4, "b": 28},
+    )
+
+
+def _edges(picture: ChainPicture, edges: list[tuple[int, int]], colour: str, width: float) -> Trace:
+    across: list[float | None] = []
+    down: list[float | None] = []
+    for source, reader in edges:
+        (from_x, from_y), (to_x, to_y) = picture.places[source], picture.places[reader]
+        across += [*(from_x + (to_x - from_x) * EDGE_X).round(3).tolist(), None]
+        down += [*(from_y + (to_y - from_y) * EDGE_Y).round(4).tolist(), None]
+    line = {"color": colour, "width": width, "shape": "spline"}
+    return {
+        "type": "scatter",
+        "mode": "lines",
+        "x": across,
+        "y": down,
+        "line": line,
+        "hoverinfo": "skip",
+        "showlegend": False,
+    }
+
+
+def _dots(
+    theme: Theme,
+    facts: ModelFacts,
+    picture: ChainPicture,
+    name: str,
+    signals: list[int],
+    colour: str,
+    labelled: bool,
+) -> Trace:
+    inputs = facts.graph.inputs
+    are_inputs = signals[0] < inputs
+    if are_inputs:
+        labels = [literal(facts.signal_name(signal), 24) + "  " for signal in signals]
+        hovers = [literal(facts.signal_name(signal), 80) for signal in signals]
+    else:
+        labels = [str(signal - inputs) for signal in signals]
+        hovers = [
+            f"<b>node {signal - inputs}</b><br>{literal(_formula(facts, signal - inputs), 80)}"
+            for signal in signals
+        ]
+    size = (8 if are_inputs else 16) if labelled else (4 if are_inputs else 8)
+    return {
+        "type": "scatter",
+        "name": name,
+        "mode": "markers+text" if labelled else "markers",
+        "x": [picture.places[signal][0] for signal in signals],
+        "y": [picture.places[signal][1] for signal in signals],
+        "text": labels,
+        "textposition": "middle left" if are_inputs else "top center",
+        "hovertext": hovers,
+        "hoverinfo": "text",
+        "customdata": [None if are_inputs else signal - inputs for signal in signals],
+        "marker": {
+            "color": colour,
+            "size": size,
+            "symbol": "square" if are_inputs else "circle",
+            "line": {"color": theme.card, "width": 1},
+        },
+        "cliponaxis": False,
+    }
+
+
+def _formula(facts: ModelFacts, node: int) -> str:
+    graph = facts.graph
+    left, right, bias = graph.parameters[graph.parameter_rows[node]].tolist()
+    weighted = f"{left}·X1 {_signed(right)}·X2"
+    if graph.shift:
+        weighted = f"(({weighted}) >> {graph.shift})"
+    return f"Y = f({weighted} {_signed(bias)})".replace("-", "\N{MINUS SIGN}")
+
+
+def _signed(value: int) -> str:
+    return f"{'-' if value < 0 else '+'} {abs(value)}"
+
+
+def function_chart(page: Page, facts: ModelFacts) -> Component:
+    node, graph, theme = _chosen_node(page, facts), facts.graph, page.theme
+    if node is None:
+        return widgets.chart(page, "function", "Node function", "", blank(theme, "No nodes"), list, "third")
+    levels = np.arange(graph.scale + 1)
+    parameters = graph.parameters[graph.parameter_rows[node]]
+    outputs = node_output(
+        levels[None], levels[:, None], parameters[:2], parameters[2], graph.scale, graph.shift
+    )
+    hover = "X1 = %{x}, X2 = %{y}: <b>Y = %{z}</b><extra></extra>"
+    cells = heat_map(theme, outputs.tolist(), zmax=graph.scale, hovertemplate=hover)
+    ticks = {"showgrid": False, "fixedrange": True}
+    if graph.scale <= NUMBERED_SCALE:
+        cells |= {"texttemplate": "%{z}", "textfont": {"size": 12}, "showscale": False, "xgap": 3, "ygap": 3}
+        ticks |= {"dtick": 1}
+    left, right = (
+        literal(facts.signal_name(source), 24) if weight else "not read"
+        for source, weight in zip(graph.sources[node].tolist(), parameters[:2], strict=True)
+    )
+    drawn = figure(
+        theme, [cells], xaxis=axis(theme, f"X1: {left}", **ticks), yaxis=axis(theme, f"X2: {right}", **ticks)
+    )
+
+    def rows() -> Rows:
+        return [
+            ("x1", "x2", "y"),
+            *((first, second, int(output)) for (second, first), output in np.ndenumerate(outputs)),
+        ]
+
+    return widgets.chart(page, "function", "Node function", _formula(facts, node), drawn, rows, "third")

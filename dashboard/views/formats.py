@@ -1,0 +1,76 @@
+"""Numbers as short text. What was not measured is a dash, never a zero."""
+
+import time
+from collections.abc import Callable
+from functools import wraps
+
+from ..reading.run import Run
+from ..reading.values import number, text
+
+ABSENT = "\N{EM DASH}"
+TIMES = "\N{MULTIPLICATION SIGN}"
+
+
+def or_absent(describe: Callable[[float], str]) -> Callable[[object], str]:
+    @wraps(describe)
+    def checked(value: object) -> str:
+        measured = number(value)
+        return ABSENT if measured is None else describe(measured)
+
+    return checked
+
+
+def scaled(value: float, units: tuple[str, ...], base: int = 1000) -> str:
+    for unit in units[:-1]:
+        if abs(value) < 999.5:
+            return f"{value:.3g}{unit}"
+        value /= base
+    return f"{value:.3g}{units[-1]}"
+
+
+whole = or_absent(lambda value: f"{value:,.0f}")
+compact = or_absent(lambda value: scaled(value, ("", "k", "M", "G", "T", "P", "E")))
+size = or_absent(lambda value: scaled(value, (" B", " kB", " MB", " GB", " TB")))
+power = or_absent(lambda value: scaled(value, (" W", " kW", " MW")))
+energy = or_absent(lambda value: scaled(value, (" J", " kJ", " MJ", " GJ")))
+percent = or_absent(lambda value: f"{value:.0%}")
+multiple = or_absent(lambda value: f"{value:.2f}{TIMES}")
+
+
+@or_absent
+def duration(seconds: float) -> str:
+    if seconds < 59.5:
+        return (
+            f"{seconds:.2f} s" if seconds < 1 else f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+        )
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    return (
+        f"{days} d {hours} h" if days else f"{hours} h {minutes} min" if hours else f"{minutes} min {rest} s"
+    )
+
+
+@or_absent
+def ago(moment: float) -> str:
+    seconds = time.time() - moment
+    for unit, length in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= length:
+            return f"{seconds // length:.0f} {unit} ago"
+    return "just now"
+
+
+def score(run: Run, value: float | None) -> str:
+    return ABSENT if value is None else f"R² {value:.3f}" if run.regression else f"{value:.2%}"
+
+
+def words(value: object) -> str:
+    return text(value) or ABSENT
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def shortened(name: str, length: int) -> str:
+    return name if len(name) <= length else name[: length - 1] + "…"

@@ -1,0 +1,121 @@
+"""The Model view: one run's model, the inputs that it reads, and a node's chain."""
+
+import numpy as np
+from dash import html
+from dash.development.base_component import Component
+
+from ..reading.model import ModelFacts
+from . import chain, formats, widgets
+from .figures import Figure, axis, bar_axis, bars, figure, heat_map
+from .page import Page
+from .widgets import Content, tile
+
+CHARTED_INPUTS = 16
+
+
+def body(page: Page) -> Content:
+    run = page.focus
+    assert run is not None
+    file = page.folder.model_file(run)
+    facts = file.read()
+    if facts is None:
+        if file.problem:
+            return widgets.empty("The model cannot be read", formats.words(file.problem))
+        if run.state == "running":
+            return widgets.empty("No model yet", "The job saves one after its first seconds of training.")
+        return widgets.empty(
+            "This run saved no model", "Continue it with igl train --resume, or choose another run."
+        )
+    cards = [
+        chain.chart(page, facts),
+        chain.function_chart(page, facts),
+        _input_use(page, facts),
+        _levels(page, facts),
+    ]
+    return html.Div(
+        [widgets.tiles("model", _tiles(facts, run.state == "running")), widgets.grid(*cards)],
+        className="stack",
+    )
+
+
+def _tiles(facts: ModelFacts, training: bool) -> list[Component]:
+    network = facts.model.network
+    graph = network.graph
+    outputs = formats.plural(len(graph.outputs), "output")
+    shape = f"{formats.plural(len(facts.level_sizes), 'level')} · {outputs}"
+    kind = f"INT{8 * graph.parameters.itemsize}" + (
+        ", shared over positions" if network.sharing else " parameters"
+    )
+    return [
+        tile("Nodes", formats.whole(graph.nodes), shape),
+        tile("Packed size", formats.size(facts.model.packed_bytes), f"{facts.model.packed_bytes:,} bytes"),
+        tile(
+            "Inputs read",
+            formats.whole(len(facts.input_use)),
+            f"Through {formats.plural(int(np.count_nonzero(facts.channel_use)), 'channel')}",
+        ),
+        tile("Scale", f"P = {graph.scale}", kind),
+        tile(
+            "Digest",
+            facts.model.digest[:8],
+            "The best model so far" if training else "SHA-256, first 8 digits",
+        ),
+    ]
+
+
+def _input_use(page: Page, facts: ModelFacts) -> Component:
+    note = "Node inputs that read each pixel"
+    if image := facts.model.image:
+        drawn = _pixel_use(page, facts.channel_use.reshape(image).sum(axis=0).tolist())
+    else:
+        most = list(facts.input_use.items())[:CHARTED_INPUTS]
+        note = "Node inputs that read each input"
+        if len(most) < len(facts.input_use):
+            note += f": the {len(most)} most read"
+        counts = bars(
+            "reads", [count for _, count in most], page.theme.accent, "<b>%{x}</b> reads<extra></extra>"
+        )
+        names = bar_axis(page.theme, [name for name, _ in most])
+        drawn = figure(page.theme, [counts], xaxis=axis(page.theme, "Reads", fixedrange=True), yaxis=names)
+    return widgets.chart(
+        page, "input-use", "Input use", note, drawn, lambda: [("input", "reads"), *facts.input_use.items()]
+    )
+
+
+def _pixel_use(page: Page, reads: list[list[int]]) -> Figure:
+    theme = page.theme
+    cells = heat_map(theme, reads, hovertemplate="row %{y}, column %{x}: <b>%{z}</b> reads<extra></extra>")
+    across = axis(theme, showgrid=False, constrain="domain", constraintoward="right", domain=[0, 0.72])
+    down = axis(theme, showgrid=False, autorange="reversed", scaleanchor="x", constrain="domain")
+    cells["colorbar"]["x"] = 0.74
+    return figure(
+        theme,
+        [cells],
+        str(np.shape(reads)),
+        xaxis=across,
+        yaxis=down,
+        margin={"l": 16, "r": 16, "t": 4, "b": 24},
+    )
+
+
+def _levels(page: Page, facts: ModelFacts) -> Component:
+    theme, sizes = page.theme, facts.level_sizes
+    levels = list(range(1, len(sizes) + 1))
+    columns = {
+        "type": "bar",
+        "x": levels,
+        "y": sizes,
+        "marker": {"color": theme.accent, "line": {"width": 0}, "cornerradius": 3},
+        "hovertemplate": "level %{x}: <b>%{y:,}</b> nodes<extra></extra>",
+    }
+    across = axis(theme, "Level", showgrid=False, fixedrange=True, dtick=-(-len(sizes) // 12) or 1)
+    drawn = figure(theme, [columns], xaxis=across, yaxis=axis(theme, fixedrange=True), bargap=0.45)
+    note = "Level 1 reads only inputs. Nodes that affect no score are pruned"
+    return widgets.chart(
+        page,
+        "levels",
+        "Nodes by level",
+        note,
+        drawn,
+        lambda: [("level", "nodes"), *zip(levels, sizes, strict=True)],
+    )

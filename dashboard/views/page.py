@@ -1,0 +1,79 @@
+"""What every view is built from: the folder, the query, and the runs that the query picks."""
+
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ..downloads import Rows
+from ..query import Query
+from ..reading.folder import Folder
+from ..reading.history import History
+from ..reading.run import Run
+from ..theme import DARK, LIGHT
+
+MOST_OVERLAID = 10
+OVERLAID_AT_FIRST = 4
+
+
+@dataclass(frozen=True)
+class Overlay:
+    run: Run
+    history: History
+    colour: str
+
+
+class Page:
+    def __init__(self, folder: Folder, query: Query, reading_seconds: float) -> None:
+        self.folder = folder
+        self.query = query
+        self.theme = DARK if query.dark else LIGHT
+        self.places = self._places()
+        # The overlaid runs' colours, by name.
+        self.colours = {
+            name: self.theme.colour(place) for place, name in enumerate(self.places) if name in folder.runs
+        }
+        self.overlaid = [folder.runs[name] for name in self.colours]
+        # The run of which details are shown.
+        self.focus = folder.runs.get(query.focus) or next(iter([*self.overlaid, *folder.runs.values()]), None)
+        # By chart, for the CSV route. Each copies what it needs when called, and may yield rows later.
+        self.tables: dict[str, Callable[[], Rows]] = {}
+        self.histories: dict[str, History] = {}  # those that the view has read
+        self._reading_seconds = reading_seconds
+
+    def overlays(self) -> list[Overlay]:
+        self._read(self.overlaid)
+        return [Overlay(run, self.histories[run.name], self.colours[run.name]) for run in self.overlaid]
+
+    def history(self, run: Run) -> History:
+        self._read([run])
+        return self.histories[run.name]
+
+    def matching(self) -> list[Run]:
+        """The runs that have every word of the filter in their name, state, data, hardware or options."""
+        words = self.query.filter.lower().split()
+        return [run for run in self.folder.runs.values() if all(_mentions(run, word) for word in words)]
+
+    def path_for(self, name: str) -> str:
+        """A path in the folder, for a command that the user may paste into a shell."""
+        return shlex.quote(f"{self.folder.label}/{name}")
+
+    def _read(self, runs: list[Run]) -> None:
+        unread = [run for run in runs if run.name not in self.histories]
+        histories = self.folder.histories(unread, self._reading_seconds)
+        self.histories.update(zip((run.name for run in unread), histories, strict=True))
+
+    def _places(self) -> list[str]:
+        names = self.query.runs
+        if names is None:
+            return [name for name, run in self.folder.runs.items() if run.state != "damaged"][
+                :OVERLAID_AT_FIRST
+            ]
+        return list(names[:MOST_OVERLAID])
+
+
+def _mentions(run: Run, word: str) -> bool:
+    key, equals, value = word.partition("=")
+    if equals and key in run.config:
+        return str(run.config[key]).lower() == value
+    facts = (run.name, run.state, run.fact("data"), run.fact("device"), run.fact("hardware"))
+    return any(word in str(fact).lower() for fact in facts if fact is not None)

@@ -1,0 +1,154 @@
+"""The frame around every view: navigation, the list of runs, the toolbar and notices."""
+
+import json
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from dash import html
+from dash.development.base_component import Component
+
+from ..reading.folder import MOST_FOLDERS
+from ..reading.run import Run
+from . import formats, lines, model, ranks, runs, scaling, search, training, widgets
+from .page import Page
+from .widgets import Content, notice, slot
+
+LISTED_RUNS = 30
+MOST_NOTICES = 6
+
+
+@dataclass(frozen=True)
+class View:
+    body: Callable[[Page], Content]
+    controls: Callable[[Page], list[Component]]
+    shows: Literal["table", "overlay", "one run", "studies"]
+
+
+VIEWS = {
+    "runs": View(runs.body, runs.controls, "table"),
+    "training": View(training.body, lines.controls, "overlay"),
+    "search": View(search.body, lines.controls, "overlay"),
+    "ranks": View(ranks.body, lines.controls, "one run"),
+    "model": View(model.body, lambda page: [], "one run"),
+    "scaling": View(scaling.body, lambda page: [], "studies"),
+}
+
+
+def shell(page: Page) -> Component:
+    view = VIEWS[page.query.view]
+    body = _body(page, view)  # first, since the notices are about the runs that it read
+    subject = page.focus if view.shows == "one run" else None
+    title = [html.H1(page.query.view.capitalize())]
+    if subject:
+        title += [
+            html.Span(subject.name, className="subject", title=subject.name),
+            widgets.state_badge(subject),
+        ]
+    controls = view.controls(page) if page.folder.runs else []
+    toolbar = html.Header(
+        [slot("title", title, "title"), slot("controls", controls, "controls")], className="toolbar"
+    )
+    main = html.Main([toolbar, slot("notices", _notices(page, view), "notices"), slot("view", body, "view")])
+    return slot("page", html.Div([_sidebar(page, view), main], className="shell"))
+
+
+def _body(page: Page, view: View) -> Content:
+    if view.shows != "studies" and not page.folder.runs:
+        command = f"igl train digits --out {page.path_for('first')}"
+        return widgets.empty("No runs here yet", "Start one, and it will show up by itself.", command)
+    if view.shows == "overlay" and not page.overlaid:
+        return widgets.empty("No runs are ticked", "Tick one or more runs on the left to draw their curves.")
+    try:
+        return view.body(page)
+    except Exception as error:  # the page must stay usable, so that another run or view can be chosen
+        logging.getLogger(__name__).exception("cannot draw the %s view", page.query.view)
+        return widgets.empty("This view cannot be drawn", f"{type(error).__name__}: {formats.words(error)}")
+
+
+def _sidebar(page: Page, view: View) -> Component:
+    folder = html.Span(formats.words(page.folder.root.name or "/"), title=page.folder.label)
+    brand = html.Div([html.Div([html.B("IGL dashboard"), folder])], className="brand")
+    links = [
+        widgets.setter(
+            [widgets.icon(name), name.capitalize()], {"view": name}, active=name == page.query.view
+        )
+        for name in VIEWS
+    ]
+    attributes: dict[str, Any] = {"data-places": json.dumps(page.places)}
+    theme = widgets.button(
+        widgets.icon("theme"), "tool", {"data-theme-switch": "", "title": "Switch light and dark"}
+    )
+    states = [html.Span("Live", className="online"), html.Span("No connection", className="offline")]
+    footer = html.Div(
+        [html.Span([html.Span(className="dot"), *states], className="connection"), theme], className="foot"
+    )
+    parts = [brand, slot("links", links, tag=html.Nav), slot("picker", _picker(page, view), "picker"), footer]
+    return html.Aside([*parts, slot("places", html.Span(hidden=True, **attributes))])
+
+
+def _picker(page: Page, view: View) -> Content:
+    if view.shows == "studies":
+        studies = scaling.entries(page)
+        return [html.H3("Choose a study"), slot("picked", studies, "entries")] if studies else None
+    if not page.folder.runs:
+        return None
+    if view.shows == "table":
+        entries = [_entry(page, view, run) for run in page.overlaid]
+        return [html.H3("Overlaid"), slot("picked", entries or html.P("Tick runs in the table."), "entries")]
+    matching = page.matching()
+    listed = [run for place, run in enumerate(matching) if place < LISTED_RUNS or run.name in page.colours]
+    entries = [_entry(page, view, run) for run in listed]
+    if len(listed) < len(matching) or not matching:
+        entries.append(
+            html.P(f"{len(matching) - len(listed)} more: filter to find them." if matching else "No match.")
+        )
+    heading = html.H3("Overlay runs" if view.shows == "overlay" else "Choose a run")
+    return [heading, widgets.filter_field(page), slot("picked", entries, "entries")]
+
+
+def _entry(page: Page, view: View, run: Run) -> Component:
+    dot = html.Span(className=f"dot {run.state}", title=run.state)
+    if view.shows == "one run":
+        return widgets.radio(run.name, {"focus": run.name, "node": None}, run is page.focus, dot)
+    return widgets.overlay_box(page, run, [html.Span(run.name, className="name"), dot], "entry")
+
+
+def _notices(page: Page, view: View) -> list[Component]:
+    found = []
+    if page.folder.cut_short:
+        found.append(
+            notice(f"Only the nearest {MOST_FOLDERS:,} folders were searched. Open a narrower folder.")
+        )
+    if view.shows == "studies":
+        return found
+    for name in page.places:
+        if name and name not in page.folder.runs:
+            forget = widgets.button("Dismiss", "link", {"data-overlay": name})
+            found.append(notice([html.B(name), " is no longer in this folder. ", forget], "plain"))
+    if view.shows == "one run" and page.query.focus and page.query.focus not in page.folder.runs:
+        forget = widgets.setter("Dismiss", {"focus": None}, "link")
+        found.append(notice([html.B(page.query.focus), " is no longer in this folder. ", forget], "plain"))
+    for run in [page.focus] if view.shows == "one run" and page.focus else page.overlaid:
+        found += [notice([html.B(run.name), f": {message}"], tone) for message, tone in _remarks(page, run)]
+    if len(found) > MOST_NOTICES:
+        found[MOST_NOTICES:] = [
+            notice(f"{len(found) - MOST_NOTICES} more notices: untick runs to see them.", "plain")
+        ]
+    return found
+
+
+def _remarks(page: Page, run: Run) -> list[tuple[str, str]]:
+    remarks = [(problem, "warning") for problem in run.problems]
+    if run.state == "crashed" and run.heartbeat.get("error"):
+        remarks.append((formats.shortened(formats.words(run.heartbeat["error"]), 400), "bad"))
+    if history := page.histories.get(run.name):
+        if history.share_read < 1:
+            remarks.append((f"reading its records, {history.share_read:.0%} so far", "plain"))
+        if history.tail.damaged_lines:
+            remarks.append(
+                (f"skipped {formats.plural(history.tail.damaged_lines, 'damaged line')}", "warning")
+            )
+        remarks += [(formats.shortened(warning, 400), "warning") for warning in history.warnings]
+    return remarks
