@@ -1,0 +1,1 @@
+"""`igl bench`. `catalogue` lists the benchmarks, and `runner.run_benchmarks` runs them."""
