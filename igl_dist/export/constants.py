@@ -72,6 +72,11 @@ def channel_places(encoder: Encoder) -> tuple[np.ndarray, int]:
     return places[encoder.sources, np.array(encoder.ramps) - 1], int(computed.sum())
 
 
+def first_places(encoder: Encoder) -> list[int]:
+    """Where each measurement's levels start, and where the last one's end."""
+    return [0, *np.cumsum(_ramp_grid(encoder)[0].sum(axis=1)).tolist()]
+
+
 def _renumber_inputs(network: Network, places: np.ndarray, inputs: int) -> Network:
     graph = network.graph
     names = np.concatenate([places, inputs + np.arange(graph.nodes)]).astype(np.int32)

@@ -65,6 +65,11 @@ def sample_type(meter: SignalMeter) -> str:
     return "int16_t" if meter.source == "sound" else "int32_t"
 
 
+def mean_type(meter: SignalMeter) -> str:
+    """Logarithms and counts are small, but a sensor's mean, minimum and maximum are as wide as its samples."""
+    return "int32_t" if meter.source == "sensor" else "int16_t"
+
+
 def _signal_members(meter: SignalMeter) -> list[Member]:
     counters = ("steps", "pushed", "filled", "frames", "carry", "segment", "segment_frames")
     members = [
@@ -73,8 +78,7 @@ def _signal_members(meter: SignalMeter) -> list[Member]:
         Member("int32_t", "real", (meter.frame,)),
         Member("int32_t", "imaginary", (meter.frame,)),
         Member("int64_t", "sums", (meter.rows,)),
-        # Logarithms and counts are small, but a sensor's mean, minimum and maximum are as wide as its samples.
-        Member("int32_t" if meter.source == "sensor" else "int16_t", "means", (meter.rows, meter.averages)),
+        Member(mean_type(meter), "means", (meter.rows, meter.averages)),
     ]
     if meter.overall:
         members.append(Member("int64_t", "totals", (meter.rows,)))

@@ -42,6 +42,8 @@ def tree_wiring(rng, inputs, trees, depth, leaf_share=0.15):
 def random_wiring(rng, shape, inputs):
     if shape in ("forest", "conv"):
         return tree_wiring(rng, inputs, int(rng.integers(1, 12)), int(rng.integers(1, 5)))
+    if shape == "reader":
+        return [], np.arange(inputs)
     if shape == "chain":
         return [(inputs + node - 1, rng.integers(inputs)) for node in range(30)], [inputs + 29]
     nodes = int(rng.integers(1, 9 if shape == "shared-dag" else 60))
@@ -81,7 +83,7 @@ def random_network(seed, shape, *, inputs=None, scale=None, scores=None, sharing
         parameters,
         np.array(outputs, np.int32),
     )
-    bound = int(rng.choice([1, 2, 3, 127]))
+    bound = 127 if shape == "reader" else int(rng.choice([1, 2, 3, 127]))
     features = len(outputs) * (sharing.cells if sharing else 1)
     readout = rng.integers(-bound, bound + 1, (features, scores), dtype=np.int8)
     reach = int(rng.choice([1, 128, 1 << 15, 1 << 30]))

@@ -1,0 +1,39 @@
+"""`igl export`."""
+
+from pathlib import Path
+
+import click
+
+from igl_dist.export import DEFAULT_NAME, FORMATS, export
+
+
+@click.command("export")
+@click.argument("model", type=click.Path(path_type=Path))
+@click.option("--format", type=click.Choice(FORMATS), default="c", show_default=True, help="What to write.")
+@click.option(
+    "--out", required=True, metavar="DIR", type=click.Path(path_type=Path), help="Where to write it."
+)
+@click.option("--name", default=DEFAULT_NAME, show_default=True, help="Prefix of the files and the C names.")
+@click.option(
+    "--verify", metavar="DATA", help="Run the export on DATA and compare every score with Python's."
+)
+@click.option("--cortex-m0", is_flag=True, help="Also run and measure the C on a Cortex-M0 in QEMU.")
+def command(model: Path, format: str, out: Path, name: str, verify: str | None, cortex_m0: bool) -> None:
+    """Export MODEL, a run folder or a model file, as C99 or as ONNX."""
+    from igl_dist.trained import load
+
+    result = export(load(model), out, format, name=name, verify=verify, cortex_m0=cortex_m0)
+    for path in result.files:
+        click.echo(f"Wrote {click.format_filename(path)}")
+    for note in result.notes:
+        click.echo(f"{note[0].upper()}{note[1:]}.")
+    if result.verified_samples is not None:
+        click.echo(f"Verified: every score equals Python's on {result.verified_samples} samples.")
+    if report := result.cortex_m0:
+        click.echo(
+            f"Cortex-M0 in QEMU, built with -Os: every score equals Python's on {report.samples} samples.\n"
+            f"  flash         {report.flash_bytes} bytes, of which {report.constant_bytes} are constants\n"
+            f"  RAM           {report.state_bytes + report.stack_bytes} bytes, "
+            f"of which {report.stack_bytes} are stack\n"
+            f"  instructions  {report.instructions} a prediction"
+        )

@@ -1,0 +1,79 @@
+"""Users' text and numbers as C source. All of it comes out as plain ASCII that can end nothing around it."""
+
+import re
+import textwrap
+import unicodedata
+from collections.abc import Iterable
+
+from igl_dist.errors import InputError
+
+MAX_NAME_LENGTH = 40
+MAX_COMMENT_CHARACTERS = 200
+# The longest string literal that C99 compilers must take.
+MAX_LITERAL_BYTES = 4095
+# With the export's folder on the include path, NAME.h would hide these headers.
+TAKEN_NAMES = frozenset(
+    "alloca arduino assert ctype endian errno fcntl features float inttypes io limits locale malloc math "
+    "print setjmp signal stdarg stdbool stddef stdint stdio stdlib stream string strings time unistd wchar".split()
+)
+
+
+def check_name(name: str) -> None:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name) or len(name) > MAX_NAME_LENGTH:
+        raise InputError(
+            f"the name {name!r} must start with a letter and have at most {MAX_NAME_LENGTH} "
+            "ASCII letters, digits and underscores"
+        )
+    if name.lower() in TAKEN_NAMES:
+        raise InputError(f"the name {name!r} is taken: {name}.h would hide a system header")
+
+
+def _literal(text: str, unsafe: bytes) -> str:
+    characters = (
+        chr(byte) if 32 <= byte < 127 and byte not in unsafe else f"\\{byte:03o}"
+        for byte in text.encode(errors="surrogatepass")
+    )
+    return f'"{"".join(characters)}"'
+
+
+def c_string(text: str) -> str:
+    """The initialiser of a `char` array that holds `text` in UTF-8."""
+    data = text.encode(errors="surrogatepass")
+    if len(data) > MAX_LITERAL_BYTES:
+        return "{" + ",\n".join(f"'\\{byte:03o}'" for byte in data + b"\0") + "}"
+    return _literal(text, b'"\\?')  # Two question marks could start a trigraph.
+
+
+def c_comment(text: str) -> str:
+    """`text` in quotes, for the inside of a block comment."""
+    cut = len(text) > MAX_COMMENT_CHARACTERS
+    return _literal(text[:MAX_COMMENT_CHARACTERS], b'"\\?*') + "..." * cut
+
+
+def c_integer(number: int) -> str:
+    """A constant that is 32 bits wide even where `int` has 16."""
+    if number >= 1 << 31:
+        return f"UINT32_C({number})"
+    return f"INT32_C({number})" if number >= 0 else f"(-INT32_C({-number}))"
+
+
+def c_numbers(numbers: Iterable[int]) -> str:
+    """The lines of an array's initialiser."""
+    text = ", ".join("INT32_MIN" if number == -(1 << 31) else str(number) for number in numbers)
+    return textwrap.indent(re.sub(r"(.{100,}?) ", "\\1\n", text), "    ")
+
+
+def identifiers(texts: Iterable[str]) -> list[str]:
+    """Capitals, digits and underscores that recall each text, and differ from one another."""
+    taken: set[str] = set()
+    result = []
+    for place, text in enumerate(texts):
+        plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
+        identifier = "_".join(re.findall("[A-Z0-9]+", plain.upper()))[:MAX_NAME_LENGTH].rstrip("_") or str(
+            place
+        )
+        while identifier in taken:
+            identifier += f"_{place}"
+        taken.add(identifier)
+        result.append(identifier)
+    return result

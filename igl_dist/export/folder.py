@@ -1,0 +1,70 @@
+"""Writes an export into a folder, and never over a file that an export did not make."""
+
+import hashlib
+import json
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+
+from igl_dist.errors import InputError
+
+# Lists each file that exports have written here, with its SHA-256.
+MANIFEST = ".igl-export.json"
+MANIFEST_FORMAT = 1
+
+
+def write_files(folder: Path, files: Mapping[str, bytes]) -> list[Path]:
+    """Writes all of `files`, by relative path, or none if one of them is in the way of the user's own."""
+    try:
+        made = _read_manifest(folder / MANIFEST)
+        for name in files:
+            _check_free(folder, name, made.get(name, []))
+        hashes = {name: [hashlib.sha256(data).hexdigest()] for name, data in files.items()}
+        # While files are being replaced, the old and the new content both count as ours.
+        _write_manifest(folder, made | {name: made.get(name, []) + hashes[name] for name in files})
+        for name, data in files.items():
+            _replace(folder / name, data)
+        _write_manifest(folder, made | hashes)
+    except OSError as error:
+        raise InputError(f"cannot write the export to {folder}: {error}") from None
+    return [folder / name for name in files]
+
+
+def _read_manifest(path: Path) -> dict[str, list[str]]:
+    if not path.exists() and not path.is_symlink():
+        return {}
+    try:
+        manifest = json.loads(path.read_bytes())
+        version, made = manifest["format"], manifest["files"]
+        if version == MANIFEST_FORMAT:
+            return {name: list(hashes) for name, hashes in made.items()}
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise InputError(f"{path} was not made by an export. Move it, or export to another folder") from None
+    raise InputError(f"{path} has format {version}; this version reads format {MANIFEST_FORMAT}")
+
+
+def _check_free(folder: Path, name: str, hashes: list[str]) -> None:
+    path = folder / name
+    for parent in Path(name).parents:
+        if (folder / parent).exists() and not (folder / parent).is_dir():
+            raise InputError(f"{folder / parent} is not a folder")
+    if not path.exists() and not path.is_symlink():
+        return
+    if path.is_symlink() or not path.is_file() or hashlib.sha256(path.read_bytes()).hexdigest() not in hashes:
+        cause = "has been changed since it was exported" if hashes else "was not made by an export"
+        raise InputError(f"{path} {cause}, so nothing was written. Move it, or export to another folder")
+
+
+def _write_manifest(folder: Path, made: Mapping[str, list[str]]) -> None:
+    text = json.dumps({"format": MANIFEST_FORMAT, "files": made}, indent=1, sort_keys=True)
+    _replace(folder / MANIFEST, f"{text}\n".encode())
+
+
+def _replace(path: Path, data: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        draft.write_bytes(data)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
