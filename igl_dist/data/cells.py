@@ -1,5 +1,6 @@
 """One column as it was read, before anything is known about what it means."""
 
+import unicodedata
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
@@ -40,7 +41,8 @@ class Cells(ABC):
 
     def texts(self) -> list[str]:
         codes, texts = self.distinct()
-        return [texts[code] for code in codes.tolist()]
+        tidied = list(map(tidy, texts))
+        return [tidied[code] for code in codes.tolist()]
 
     def text(self, row: int) -> str:
         return self.take(np.array([row])).texts()[0]
@@ -103,6 +105,11 @@ def spell(value: Any) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     return "" if value is None else str(value)
+
+
+def tidy(text: str) -> str:
+    """`text` with composed accents and single spaces, as names, categories and free text are compared."""
+    return unicodedata.normalize("NFC", " ".join(text.split()))
 
 
 def as_number(text: str) -> float:

@@ -68,6 +68,7 @@ class Dataset(ABC):
         self.target_column: str | None = None
         self.task: str = "auto"  # what the layout itself implies
         self.groups: NDArray[np.int64] | None = None
+        self.files: list[str] | None = None  # where each sample is a file
         self.notes: list[str] = []  # what was decided on the user's behalf
 
     @abstractmethod
@@ -82,11 +83,11 @@ class Dataset(ABC):
 
     def where(self, row: int) -> str:
         """A sample's place, for a message."""
-        return f"{self.name}, sample {row + 1}"
+        return self.files[row] if self.files else f"{self.name}, sample {row + 1}"
 
     def origins(self) -> dict[str, list[Any]]:
         """Columns that tell where each sample came from."""
-        return {}
+        return {"file": self.files} if self.files else {}
 
     def split(self, share: float, strata: NDArray[np.int32], key: int) -> tuple[Selection, Selection]:
         """Training rows and validation rows."""

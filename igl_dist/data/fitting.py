@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from igl_dist.model.encoders.numbers import MAX_DECIMALS, MAX_VALUE, shift_point
-from igl_dist.model.encoders.table import TEXTS_PER_PASS, TextColumn
-from igl_dist.model.encoders.text import KEY_BITS, RULES, find_terms
+from igl_dist.model.encoders.table import TextColumn
+from igl_dist.model.encoders.text import KEY_BITS, RULES, find_terms, terms_in_passes
 
 # Room above the usual magnitudes, before values saturate.
 HEADROOM = 16
@@ -68,17 +68,15 @@ def most_telling(
 
 
 def fit_text(name: str, texts: Sequence[str], strata: NDArray[np.int32], stem: int, most: int) -> TextColumn:
-    passes = range(0, len(texts), TEXTS_PER_PASS)
     sightings = []
-    for start in passes:
-        terms = find_terms(texts[start : start + TEXTS_PER_PASS], RULES, stem)
-        sightings.append(np.unique((start + terms.rows) << KEY_BITS | terms.keys))
+    for terms in terms_in_passes(texts, RULES, stem):
+        pairs = np.sort(terms.rows << KEY_BITS | terms.keys)
+        sightings.append(pairs[np.diff(pairs, prepend=-1) > 0])
     rows, seen = np.divmod(np.concatenate(sightings), 1 << KEY_BITS)
     keys = most_telling(seen, strata[rows], strata, most)
 
     spellings: dict[int, str] = {}
-    for start in passes:
-        terms = find_terms(texts[start : start + TEXTS_PER_PASS], RULES, stem)
+    for terms in terms_in_passes(texts, RULES, stem):
         found, firsts = np.unique(terms.keys, return_index=True)
         for place in firsts[np.isin(found, keys) & ~np.isin(found, list(spellings))]:
             written = terms.joined[terms.starts[place] : terms.ends[place]]
@@ -93,4 +91,4 @@ def fit_text(name: str, texts: Sequence[str], strata: NDArray[np.int32], stem: i
 
 def words_per_text(texts: Sequence[str]) -> float:
     # A text of n words has n - 1 pairs.
-    return (len(find_terms(texts, RULES, 0).keys) / len(texts) + 1) / 2
+    return (len(find_terms([text[:200] for text in texts], RULES, 0).keys) / len(texts) + 1) / 2

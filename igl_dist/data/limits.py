@@ -2,16 +2,19 @@
 
 from igl_dist.errors import InputError
 
-MAX_ROWS = (1 << 31) - 1
+MAX_ROWS = 1 << 30
 MAX_COLUMNS = 16384
 MAX_CLASSES = 1024
-MAX_CELL_BYTES = 1 << 16
+MAX_CELLS = 1 << 29
+MAX_SHEET_CELLS = 60_000_000
+MAX_CELL_BYTES = 1 << 20
 MAX_UNPACKED_BYTES = 4 << 30
 # No real table shrinks this much; a file made to exhaust memory does.
 MAX_EXPANSION = 500
 FREE_EXPANSION_BYTES = 128 << 20
 MAX_IMAGE_PIXELS = 64_000_000
 MAX_MEASUREMENTS = 1 << 18
+MAX_STEPS = 1 << 30
 MAX_AXES = 256
 
 

@@ -39,7 +39,6 @@ def describe_plan(
             lines.append(f"  and {len(columns) - MAX_LISTED_COLUMNS:,} more")
     elif encoder.meter.kind == "signal" and encoder.meter.source == "sensor":
         lines += [f"  {axis.name}  number, a channel of the signal" for axis in encoder.meter.axes]
-    lines += [f"Note        {note}" for note in data.notes]
     return lambda config, refits: "\n".join([*lines, *_describe_config(config, refits)])
 
 

@@ -1,11 +1,12 @@
 """A table whose rows are the samples: the type of each column, and its cells as the meter reads them."""
 
+from collections import Counter
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from igl_dist.data.cells import Cells, Rows
+from igl_dist.data.cells import Cells, Rows, tidy
 from igl_dist.data.dataset import Dataset, Fitting, Reading
 from igl_dist.data.fitting import fit_decimals, fit_knots, fit_text, words_per_text
 from igl_dist.data.table import Table, column_name
@@ -140,7 +141,9 @@ def fit_number(name: str, values: NDArray[Any], most_knots: int) -> NumberColumn
 
 def _fit_category(name: str, cells: Cells, most: int) -> CategoryColumn:
     codes, texts = cells.distinct()
-    counts = np.bincount(codes).tolist()
-    commonest = sorted(zip(texts, counts, strict=True), key=lambda entry: (-entry[1], entry[0]))
+    counts: Counter[str] = Counter()
+    for text, count in zip(texts, np.bincount(codes).tolist(), strict=True):
+        counts[tidy(text)] += count
+    commonest = sorted(counts.items(), key=lambda entry: (-entry[1], entry[0]))
     values = [text for text, count in commonest[:most] if 2 <= count < len(cells)]
     return CategoryColumn(name=name, values=tuple(sorted(values)))

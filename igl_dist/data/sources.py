@@ -89,7 +89,7 @@ def open_part(part: Part, reading: Reading) -> Dataset:
 
     from igl_dist.data import folders
 
-    if part.is_dir() or files.suffix(part) in folders.KIND_OF:
+    if part.is_dir() or folders.is_sample_file(part):
         return folders.open_files(part, reading)
 
     from igl_dist.data.sheets import read_table

@@ -1,7 +1,6 @@
 """A table as it was read: named columns of cells, and which of them play which part."""
 
 import hashlib
-import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from igl_dist.config.data import DataOptions
-from igl_dist.data.cells import Cells, Rows
+from igl_dist.data.cells import Cells, Rows, tidy
 from igl_dist.data.targets import listing
 from igl_dist.errors import InputError
 
@@ -23,10 +22,7 @@ def column_name(place: int) -> str:
 
 
 def clean_names(source: str, names: Sequence[str]) -> list[str]:
-    cleaned = [
-        unicodedata.normalize("NFC", " ".join(name.split())) or column_name(place)
-        for place, name in enumerate(names)
-    ]
+    cleaned = [tidy(name) or column_name(place) for place, name in enumerate(names)]
     for name, count in Counter(cleaned).items():
         if count > 1:
             raise InputError(f"{source} has {count} columns named {name!r}; rename or remove all but one")
@@ -48,7 +44,7 @@ class Table:
 
     def find(self, wanted: str) -> str | None:
         """The column that `wanted` names. In a table without a header, a number is a position."""
-        wanted = unicodedata.normalize("NFC", " ".join(wanted.split()))
+        wanted = tidy(wanted)
         if not self.named and wanted.isdecimal():
             wanted = column_name(int(wanted) - 1)
         return wanted if wanted in self.columns else None

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from igl_dist.data import limits
-from igl_dist.data.cells import Cells, NumberCells, Rows, as_number
+from igl_dist.data.cells import Cells, NumberCells, Rows, as_number, tidy
 from igl_dist.data.dataset import Dataset
 from igl_dist.errors import InputError
 from igl_dist.model.target import Target
@@ -88,7 +88,9 @@ def match(texts: list[str], known: tuple[str, ...]) -> NDArray[np.int32]:
         if text.lower() in ("true", "false"):
             return text.lower()
         number = as_number(text)
-        return text if math.isnan(number) or abs(number) >= 1e15 or PADDED_CODE.fullmatch(text) else number
+        return (
+            tidy(text) if math.isnan(number) or abs(number) >= 1e15 or PADDED_CODE.fullmatch(text) else number
+        )
 
     exact = {text: index for index, text in enumerate(known)}
     alike: dict[Any, int] = {}

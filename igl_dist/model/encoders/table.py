@@ -9,9 +9,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from igl_dist.model.encoders.numbers import MISSING, Decimals, Knots, increasing, quantile_byte
 from igl_dist.model.encoders.stored import PRESENT, Stored
-from igl_dist.model.encoders.text import KEY_BITS, Role, Rules, find_terms
-
-TEXTS_PER_PASS = 2048
+from igl_dist.model.encoders.text import KEY_BITS, Role, Rules, terms_in_passes
 
 
 class NumberColumn(Stored):
@@ -91,11 +89,10 @@ class TextColumn(Stored):
 
     def measure(self, texts: Sequence[str], out: NDArray[np.uint8]) -> None:
         keys = np.array(self.keys, np.uint32)
-        for start in range(0, len(texts), TEXTS_PER_PASS):
-            terms = find_terms(texts[start : start + TEXTS_PER_PASS], self.rules, self.stem)
+        for terms in terms_in_passes(texts, self.rules, self.stem):
             places = np.minimum(np.searchsorted(keys, terms.keys), len(keys) - 1)
             found = keys[places] == terms.keys
-            out[start + terms.rows[found], places[found]] = PRESENT
+            out[terms.rows[found], places[found]] = PRESENT
 
     def keep(self, used: NDArray[np.bool_]) -> Self:
         return self.model_copy(update={"keys": _chosen(self.keys, used), "terms": _chosen(self.terms, used)})

@@ -1,8 +1,10 @@
 """Text as 24-bit keys of its words, their stems and pairs of neighbouring words."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from enum import IntEnum
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +14,7 @@ from igl_dist.model.hashing import mix
 KEY_BITS = 24
 LETTER_FACTOR = 0x01000193
 PAIR_FACTOR = 0x9E3779B1
+LETTERS_PER_PASS = 1 << 19
 
 
 class Role(IntEnum):
@@ -103,9 +106,10 @@ def find_terms(texts: Sequence[str], rules: Rules, stem: int) -> Terms:
     ends = np.flatnonzero(in_word & ~np.roll(continues, -1)) + 1
     rows = np.searchsorted(np.cumsum([len(text) + 1 for text in texts]), starts, side="right")
 
-    words = _hash_spans(letters, starts, ends - starts)
+    hash_spans = _span_hasher(letters)
+    words = hash_spans(starts, ends)
     long = np.flatnonzero((ends - starts > stem) & (stem > 0))
-    stems = _hash_spans(letters, starts[long], np.full(len(long), stem))
+    stems = hash_spans(starts[long], starts[long] + stem)
     paired = np.flatnonzero(rows[:-1] == rows[1:])
     pairs = mix(words[paired] * np.uint32(PAIR_FACTOR) + words[paired + 1])
     return Terms(
@@ -117,14 +121,21 @@ def find_terms(texts: Sequence[str], rules: Rules, stem: int) -> Terms:
     )
 
 
-def _hash_spans(
-    letters: NDArray[np.uint32], starts: NDArray[np.int64], lengths: NDArray[np.int64]
-) -> NDArray[np.uint32]:
-    hashes = np.zeros(len(starts), np.uint32)
-    unfinished = np.arange(len(starts))
-    for place in range(int(lengths.max(initial=0))):
-        unfinished = unfinished[lengths[unfinished] > place]
-        hashes[unfinished] = (
-            hashes[unfinished] * np.uint32(LETTER_FACTOR) + letters[starts[unfinished] + place]
-        )
-    return mix(hashes)
+def _span_hasher(letters: NDArray[np.uint32]) -> Callable[[Any, Any], NDArray[np.uint32]]:
+    """The hash of any span is a difference of two running sums, since the factor has an inverse."""
+    powers, inverses = (
+        np.cumprod(np.full(len(letters), factor, np.uint32), dtype=np.uint32)
+        for factor in (LETTER_FACTOR, pow(LETTER_FACTOR, -1, 1 << 32))
+    )
+    sums = np.zeros(len(letters) + 1, np.uint32)
+    np.cumsum(letters * inverses, dtype=np.uint32, out=sums[1:])
+    return lambda starts, ends: mix((sums[ends] - sums[starts]) * powers[ends - 1])
+
+
+def terms_in_passes(texts: Sequence[str], rules: Rules, stem: int) -> Iterator[Terms]:
+    """`find_terms` of a few texts at a time, with rows numbered across all of them."""
+    passes = np.cumsum([len(text) + 1 for text in texts]) // LETTERS_PER_PASS
+    edges = [0, *(np.flatnonzero(np.diff(passes)) + 1).tolist(), len(texts)]
+    for first, last in pairwise(edges):
+        terms = find_terms(texts[first:last], rules, stem)
+        yield replace(terms, rows=terms.rows + first)

@@ -1,0 +1,68 @@
+"""Radio captures in SigMF, and in the bare formats that receivers write."""
+
+import json
+import re
+import tarfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from igl_dist.data import files, limits
+from igl_dist.errors import InputError
+
+BARE_TYPES = {".cf32": "cf32", ".cfile": "cf32", ".cs16": "ci16", ".cs8": "ci8", ".cu8": "cu8"}
+DATATYPE = re.compile(r"c(f32|f64|[iu](?:8|16|32))(_le|_be)?")
+META, DATA = ".sigmf-meta", ".sigmf-data"
+
+
+def read_capture(path: Path) -> NDArray[Any]:
+    """[steps, 2]. Integers are scaled to lie within plus or minus 1, as floats usually do."""
+    suffix = path.suffix.lower()
+    if suffix in BARE_TYPES:
+        return _samples(path, BARE_TYPES[suffix], _content(path))
+    if suffix != ".sigmf":
+        meta, data = path.with_suffix(META), path.with_suffix(DATA)
+        return _samples(data, _datatype(meta, _content(meta)), _content(data))
+    with files.reading(path, tarfile.TarError), tarfile.open(path, "r:") as archive:
+        members = [member for member in archive if member.isfile() and member.name.endswith((META, DATA))]
+        if sorted(Path(member.name).suffix for member in members) != [DATA, META]:
+            raise InputError(f"{path} must hold one recording; unpack it into the class's folder")
+        limits.check_unpacked(path, sum(member.size for member in members), path.stat().st_size)
+        held = {Path(member.name).suffix: archive.extractfile(member).read() for member in members}  # type: ignore[union-attr]
+    return _samples(path, _datatype(path, held[META]), held[DATA])
+
+
+def _content(path: Path) -> bytes:
+    with files.reading(path):
+        limits.check(path, path.stat().st_size, limits.MAX_UNPACKED_BYTES, "bytes")
+        return path.read_bytes()
+
+
+def _datatype(path: Path, content: bytes) -> str:
+    with files.reading(path, ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        meta = json.loads(content)
+        general = meta["global"]
+        if general.get("core:num_channels", 1) != 1:
+            raise InputError(f"{path} has several channels; a capture must have one")
+        if any(capture.get("core:header_bytes") for capture in meta.get("captures", ())):
+            raise InputError(f"{path} describes a data file with headers, which is not supported")
+        return str(general["core:datatype"])
+
+
+def _samples(path: Path, datatype: str, content: bytes) -> NDArray[Any]:
+    parts = DATATYPE.fullmatch(datatype)
+    if not parts:
+        raise InputError(f"{path} has the datatype {datatype!r:.40}; IQ needs a complex one, such as cf32_le")
+    bits = int(parts[1][1:])
+    dtype = np.dtype(f"{'>' if parts[2] == '_be' else '<'}{parts[1][0]}{bits // 8}")
+    if not content or len(content) % (2 * dtype.itemsize):
+        raise InputError(
+            f"{path} is damaged or truncated: {len(content):,} bytes are not whole {datatype} samples"
+        )
+    values = np.frombuffer(content, dtype).reshape(-1, 2)
+    if dtype.kind == "f":
+        return values
+    half = 1 << bits - 1
+    return (values.astype(np.float32 if bits < 32 else np.float64) - half * (dtype.kind == "u")) / half

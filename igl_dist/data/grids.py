@@ -1,0 +1,143 @@
+"""A sheet of text cells, and its cleaning into a table."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from igl_dist.data import limits
+from igl_dist.data.headers import Row, is_blank
+from igl_dist.data.strings import StringCells, flags, grouped_number, string_array
+from igl_dist.data.table import Table, clean_names
+from igl_dist.errors import InputError
+
+CELLS_PER_CHUNK = 1 << 19
+MARK_SAMPLE = 2000
+MARKS = ".,"
+
+
+@dataclass
+class Grid:
+    path: Path
+    names: list[str] | None
+    columns: list[Any]  # Arrow chunked arrays of strings
+    skipped: int  # rows above the first of `columns`
+    separator: str | None = None
+
+    def widths(self, body: Sequence[Row]) -> tuple[int, int]:
+        """The least cells that a row must have, and the most that it may fill."""
+        if self.names is not None:
+            return _span(self.names), len(self.names)
+        lengths = [len(row) for row in body if not is_blank(row)]
+        usual = max(set(lengths), key=lengths.count)
+        return min(usual, max(map(_span, body))), usual
+
+    def suits(self, body: Sequence[Row]) -> bool:
+        least, most = self.widths(body)
+        return all(not row or (len(row) >= least and _span(row) <= most) for row in body)
+
+
+def _span(row: Row) -> int:
+    return next((place + 1 for place in reversed(range(len(row))) if row[place].strip()), 0)
+
+
+def gather_rows(grid: Grid, head: Sequence[Row], rest: Iterable[Row]) -> None:
+    """Fill `grid.columns` from rows of cells."""
+    least, width = grid.widths(head)
+    chunks: list[list[Any]] = [[] for _ in range(width)]
+    cells: list[str] = []
+
+    def flush() -> None:
+        for place, column in enumerate(chunks):
+            column.append(string_array(cells[place::width]))
+        cells.clear()
+
+    for number, row in enumerate(itertools.chain(head, rest), grid.skipped + 1):
+        if len(row) != width:
+            if is_blank(row):
+                row = []
+            elif len(row) < least or _span(row) > width:
+                raise InputError(
+                    f"{grid.path}, row {number} has {len(row)} cell(s), but the table has {least} column(s). "
+                    f"Is the file cut short, or is there a {grid.separator!r} in a cell without quotes?"
+                )
+            row = [*row, *[""] * width][:width]
+        cells += row
+        if len(cells) >= CELLS_PER_CHUNK:
+            flush()
+            limits.check(grid.path, number * width, limits.MAX_CELLS, "cells or more")
+    flush()
+    grid.columns = [pa.chunked_array(column) for column in chunks]
+
+
+def tabulate(grid: Grid, decimal: str | None, notes: list[str]) -> Table:
+    """Trim the cells, and drop the rows and the unnamed columns that are empty. It uses up `grid`."""
+    columns, path = grid.columns, grid.path
+    names = [*(grid.names or ()), *[""] * len(columns)][: len(columns)]
+    filled = np.zeros(len(columns[0]), bool)
+    longest = []
+    for place in range(len(columns)):
+        columns[place] = pc.utf8_trim_whitespace(columns[place].cast(pa.large_string()).combine_chunks())
+        lengths = pc.binary_length(columns[place]).to_numpy()
+        longest.append(lengths.max(initial=0))
+        if longest[-1] > limits.MAX_CELL_BYTES:
+            raise InputError(
+                f"{path}, row {grid.skipped + lengths.argmax() + 1}, column {names[place] or place + 1!r}: "
+                f"the cell is longer than the limit of {limits.MAX_CELL_BYTES:,} bytes"
+            )
+        filled |= lengths > 0
+    if not filled.any():
+        raise InputError(f"{path} has a header but no rows of data")
+    wanted = [place for place, name in enumerate(names) if name or longest[place]]
+    if grid.names is None:
+        wanted = list(range(wanted[-1] + 1))
+    for place in wanted if not filled.all() else ():
+        columns[place] = columns[place].filter(filled)
+
+    kept = dict(zip(clean_names(str(path), [names[place] for place in wanted]), wanted, strict=True))
+    strings = {name: columns[place] for name, place in kept.items()}
+    marks = dict.fromkeys(strings, decimal) if decimal else _decimal_marks(grid, strings, notes)
+    cells = {name: StringCells(strings[name], marks[name]) for name in strings}
+    numbers = np.flatnonzero(filled) + grid.skipped + 1
+    return Table(str(path), cells, len(numbers), grid.names is not None, numbers, notes=notes)
+
+
+def _decimal_marks(grid: Grid, columns: dict[str, Any], notes: list[str]) -> dict[str, str]:
+    """Each column's decimal mark: by its own cells, else by those of the others. 1,234 proves nothing."""
+    proofs: dict[str, dict[str, int]] = {}
+    doubtful: dict[str, str] = {}
+    for name, strings in columns.items():
+        sample = strings.take(np.arange(0, len(strings), max(1, len(strings) // MARK_SAMPLE)))
+        sample = pc.utf8_trim(sample, "+$€£¥% ")
+        reads = {
+            mark: flags(
+                pc.match_substring_regex(sample, rf"^-?\d*[{mark}]?\d+([eE].*)?$|{grouped_number(mark)}")
+            )
+            for mark in MARKS
+        }
+        numeric = 2 * (reads["."] | reads[","]).sum() > flags(pc.match_substring_regex(sample, r"\d")).sum()
+        proofs[name] = {
+            mark: numeric * int((reads[mark] & ~reads[MARKS.strip(mark)]).sum()) for mark in MARKS
+        }
+        either = reads["."] & reads[","] & flags(pc.match_substring(sample, ","))
+        if numeric and either.any() and not any(proofs[name].values()):
+            doubtful[name] = sample[int(either.argmax())].as_py()
+
+    proven = [mark for mark in MARKS if any(proof[mark] for proof in proofs.values())]
+    usual = proven[0] if len(proven) == 1 else "."
+    if doubtful and len(proven) != 1:
+        name, cell = next(iter(doubtful.items()))
+        question = f"{grid.path}, column {name!r}: the comma in {cell!r} could mark decimals or thousands"
+        if grid.separator != ";" or proven:
+            raise InputError(f"{question}; say which with --set data.decimal=, or --set data.decimal=.")
+        notes.append(f"{question}; as the file uses semicolons, it was read as decimals (see data.decimal)")
+        usual = ","
+    return {
+        name: max(MARKS, key=proof.__getitem__) if any(proof.values()) else usual
+        for name, proof in proofs.items()
+    }

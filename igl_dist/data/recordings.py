@@ -1,0 +1,225 @@
+"""Signals over time, as whole clips or cut into windows."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from igl_dist.backends.base import Backend
+from igl_dist.data import framing, limits
+from igl_dist.data.cells import Cells, Rows
+from igl_dist.data.dataset import Dataset, Fitting, Reading, Selection
+from igl_dist.data.fitting import fit_decimals, fit_knots
+from igl_dist.data.split import hold_out
+from igl_dist.errors import InputError
+from igl_dist.model.encoders.numbers import fixed_point
+from igl_dist.model.encoders.signal import Axis, FrameFeatures, SignalMeter
+
+# A class with fewer recordings than this gives stretches of them to validation, not whole ones.
+STRETCHES = 7
+FITTING_STEPS = 1 << 23
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    name: str
+    values: NDArray[Any]  # [steps, axes]
+    # For a stretch of a log: each step's row in the file, and its group.
+    positions: NDArray[np.int64] | None = None
+    group: int | None = None
+
+
+class Recordings(Dataset):
+    """`truth` has a cell for each recording or, with `stepwise`, for each row of a log.
+
+    `details` are further fields of the meter.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        source: str,
+        axes: Sequence[str],
+        recordings: Sequence[Recording],
+        truth: Cells | None,
+        reading: Reading,
+        stepwise: bool = False,
+        **details: Any,
+    ) -> None:
+        reading.expect(name, source)
+        meter = reading.meter if isinstance(reading.meter, SignalMeter) else None
+        wanted = len(meter.axes if meter else axes)
+        limits.check(name, wanted, limits.MAX_AXES, "channels")
+        for recording in recordings:
+            if recording.values.shape[1] != wanted:
+                raise InputError(f"{recording.name} has {recording.values.shape[1]} channel(s), not {wanted}")
+        self.source, self.axes, self.recordings, self.details = source, axes, recordings, details
+        self.lengths = np.array([len(recording.values) for recording in recordings])
+
+        options = reading.options
+        if meter:
+            self.window, hop = meter.window, options.hop or meter.hop
+        else:
+            classes = len(truth.distinct()[1]) if truth is not None and not stepwise else 1
+            self.window = options.window or framing.usual_window(self.lengths, classes, details.get("rate"))
+            if options.hop and not self.window:
+                raise InputError(f"--hop needs --window, since the samples of {name} are whole clips")
+            hop = self.window and (options.hop or framing.training_hop(self.lengths, self.window))
+        counts = np.ones(len(recordings), np.int64)
+        if self.window and hop:
+            counts += np.maximum(self.lengths - self.window, 0) // hop
+        self.owners = np.repeat(np.arange(len(recordings)), counts)
+        self.starts = (np.arange(counts.sum()) - (np.cumsum(counts) - counts)[self.owners]) * (hop or 0)
+
+        if truth is not None:
+            truth = truth.take(self._positions((self.window or 1) - 1) if stepwise else self.owners)
+        super().__init__(name, len(self.owners), truth)
+        if recordings[0].group is not None:
+            self.groups = np.array([recording.group for recording in recordings])[self.owners]
+        self.fitting_rows = max(200, FITTING_STEPS // (self._usual_length() * len(axes)))
+
+    def _usual_length(self) -> int:
+        return self.window or int(np.sort(self.lengths)[len(self.lengths) // 2])
+
+    def _positions(self, step: int = 0) -> NDArray[np.int64]:
+        """Where that step of each window is in its file."""
+        if self.recordings[0].positions is None:
+            return self.starts + step
+        offsets = np.cumsum(self.lengths) - self.lengths
+        positions = np.concatenate([recording.positions for recording in self.recordings])
+        return positions[offsets[self.owners] + self.starts + step]  # type: ignore[no-any-return]
+
+    def where(self, row: int) -> str:
+        return self.recordings[self.owners[row]].name
+
+    def origins(self) -> dict[str, list[Any]]:
+        names = {"file": [self.recordings[owner].name for owner in self.owners]}
+        return names | {"start": self._positions().tolist()} if self.window else names
+
+    def fingerprint(self) -> str:
+        hasher = hashlib.sha256(self.lengths.tobytes())
+        for recording in self.recordings:
+            hasher.update(np.ascontiguousarray(recording.values).data)
+        return hasher.hexdigest()
+
+    def split(self, share: float, strata: NDArray[np.int32], key: int) -> tuple[Selection, Selection]:
+        """Training windows that overlap a validation window are in neither part."""
+        if not self.window or self.groups is not None:
+            return super().split(share, strata, key)
+        pairs = np.unique(np.column_stack([strata, self.owners]), axis=0)
+        scarce = np.isin(self.owners, pairs[np.bincount(pairs[:, 0])[pairs[:, 0]] < STRETCHES, 1])
+        stretch = self.starts * STRETCHES // np.maximum(self.lengths - self.window + 1, 1)[self.owners]
+        held = hold_out(strata, self.owners * STRETCHES + stretch * scarce, share, key)
+        # Recordings too short to give both kinds of window are left to training.
+        starved = ~np.isin(strata, strata[~self._overlapping(held, self.window)])
+        held &= ~np.isin(self.owners, self.owners[starved])
+        return np.flatnonzero(~self._overlapping(held, self.window)), np.flatnonzero(held)
+
+    def _overlapping(self, held: NDArray[np.bool_], window: int) -> NDArray[np.bool_]:
+        places = self.owners * (self.lengths.max() + window) + self.starts
+        taken = places[held]
+        return np.searchsorted(taken, places - window, "right") < np.searchsorted(taken, places + window)
+
+    def _clip(self, row: int) -> NDArray[Any]:
+        values, start = self.recordings[self.owners[row]].values, self.starts[row]
+        return values[start : start + self.window] if self.window else values
+
+    def fit_meter(self, fitting: Fitting) -> SignalMeter:
+        options = fitting.options
+        sample = np.concatenate([self._clip(row)[:4096] for row in fitting.rows[:200]])
+        decimals = [fit_decimals(sample if self.source == "iq" else axis) for axis in sample.T]
+        meter = SignalMeter(
+            source=self.source,
+            axes=tuple(
+                Axis(name=name, decimals=0 if self.source == "sound" else places)
+                for name, places in zip(self.axes, decimals, strict=True)
+            ),
+            window=self.window,
+            hop=self.window and (options.hop or self.window),
+            knots=(),
+            **framing.layout(
+                self.source, self._usual_length(), self.window, self.details.get("rate"), fitting
+            ),
+            **self.details,
+        )
+        engine = _engine(fitting.backend)
+        passes = self.passes(meter, fitting.rows)
+        features = np.concatenate([meter.features(self.inputs(meter, rows), engine) for rows in passes])
+        knots = [fit_knots(features[:, row], options.knots) for row in range(meter.rows)]
+        if not any(knots):
+            raise InputError(f"the samples of {self.name} are all alike, so there is nothing to learn")
+        return meter.model_copy(update={"knots": tuple(knots)})
+
+    def inputs(self, meter: SignalMeter, rows: Rows) -> list[NDArray[np.int32]]:
+        clips = []
+        for row in rows:
+            values = self._clip(row)
+            # A recording shorter than the window is padded with zeros.
+            clip = np.zeros((self.window or len(values), len(meter.axes)), np.int32)
+            for place, axis in enumerate(meter.axes):
+                clip[: len(values), place] = fixed_point(values[:, place], axis.decimals)
+            clips.append(clip)
+        return clips
+
+    def sample_bytes(self, meter: Any) -> int:
+        return int(
+            8 * (self.window or self.lengths.mean() + meter.least_steps) * len(self.axes) + 32 * meter.rows
+        )
+
+    def measure_pass(self, meter: SignalMeter, rows: Rows, backend: Backend | None) -> NDArray[np.uint8]:
+        return meter.measure(self.inputs(meter, rows), _engine(backend))
+
+
+def _engine(backend: Backend | None) -> FrameFeatures | None:
+    if backend is None or backend.name != "cuda":
+        return None
+    from igl_dist.backends.cuda.frames import frame_engine
+
+    return frame_engine(backend)
+
+
+def as_steps(name: str, values: NDArray[Any], iq: bool) -> NDArray[Any]:
+    """[steps, axes] from a clip with its axes first or last, or from complex samples."""
+    if values.dtype.kind == "c":
+        values = np.column_stack([values.real.ravel(), values.imag.ravel()])
+    elif values.dtype.kind not in "biuf" or values.ndim not in (1, 2):
+        raise InputError(
+            f"{name} holds {values.dtype} of shape {values.shape}, not [steps, channels] of numbers"
+        )
+    elif values.ndim == 1:
+        values = values[:, None]
+    elif values.shape[0] < values.shape[1]:
+        values = values.T
+    if not values.size:
+        raise InputError(f"{name} holds no samples")
+    if iq and values.shape[1] != 2:
+        raise InputError(f"{name} has {values.shape[1]} real channel(s); IQ is complex, or has two")
+    if not (finite := np.isfinite(values).all(axis=1)).all():
+        raise InputError(f"{name}: step {finite.argmin()} is NaN or infinite")
+    return values
+
+
+def numbered_axes(source: str, recording: Recording) -> list[str]:
+    return (
+        ["I", "Q"] if source == "iq" else [f"axis{place + 1}" for place in range(recording.values.shape[1])]
+    )
+
+
+def array_signals(
+    name: str, values: NDArray[Any], truth: Cells | None, iq: bool, reading: Reading
+) -> Recordings:
+    """An array of clips or, without labels, perhaps of one recording."""
+    axes = len(getattr(reading.meter, "axes", ()))
+    single = values.ndim == 1 or (values.ndim == 2 and values.dtype.kind != "c" and values.shape[1] == axes)
+    if single and truth is None:
+        recordings = [Recording(name, as_steps(name, values, iq))]
+    else:
+        places = (f"{name}[{row}]" for row in range(len(values)))
+        recordings = [
+            Recording(place, as_steps(place, clip, iq)) for place, clip in zip(places, values, strict=True)
+        ]
+    source = "iq" if iq else "sensor"
+    return Recordings(name, source, numbered_axes(source, recordings[0]), recordings, truth, reading)
