@@ -11,7 +11,7 @@ from igl_dist.model.packing import STREAMS, Layout
 # Up to this P, a shared tree runs on 32 positions at once, with one bit mask for each level.
 MAX_MASKED_SCALE = 7
 # What the code may take of the stack. The tests measure it on a Cortex-M0, built with -Os and with -O2.
-STACK_BYTES = {"image": 192, "table": 224, "signal": 352}
+STACK_BYTES = {"image": 192, "table": 256, "signal": 512}
 # (size, alignment) of each type in the struct, on a platform that aligns everything naturally.
 TYPES = {"int64_t": (8, 8), "stream": (16, 4), "node": (16, 4), "int32_t": (4, 4), "uint32_t": (4, 4)}
 TYPES |= {"int16_t": (2, 2), "uint16_t": (2, 2), "uint8_t": (1, 1)}

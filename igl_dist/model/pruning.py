@@ -40,7 +40,7 @@ def prune(network: Network) -> Network:
     """A network with the same channels and scores, and as few nodes as these rules find."""
     graph = network.graph
     uses = count_uses(graph)[graph.inputs :]
-    simplifier = _Simplifier(graph)
+    simplifier = _Simplifier(graph, is_forest=bool((uses <= 1).all()))
     renamed = list(range(graph.inputs))
     rows = graph.parameters[graph.parameter_rows].tolist()
     for used, (left, right), row in zip(uses.tolist(), graph.sources.tolist(), rows, strict=True):
@@ -66,7 +66,7 @@ def prune(network: Network) -> Network:
         kept[signal] = output
 
     needed = np.flatnonzero(blocks.any(axis=(1, 2)))
-    pruned = simplifier.graph([signals[output] for output in needed], as_forest=bool((uses <= 1).all()))
+    pruned = simplifier.graph([signals[output] for output in needed])
     readout = blocks[needed].reshape(-1, scores).astype(np.int8)
     return Network(pruned, readout, bias.astype(np.int32), network.sharing)
 
@@ -85,8 +85,8 @@ class _Behaviour:
 class _Simplifier:
     """Takes nodes in topological order, and keeps one for each distinct function of the inputs."""
 
-    def __init__(self, original: Graph) -> None:
-        self._original = original
+    def __init__(self, original: Graph, is_forest: bool) -> None:
+        self._original, self._is_forest = original, is_forest
         self._whole = (0, original.scale)
         self.reach: list[Reach] = [self._whole] * original.inputs
         self._nodes: list[tuple[int, int, Parameters]] = []
@@ -108,7 +108,7 @@ class _Simplifier:
             return left
         if behaviour.alone:
             right, parameters = ANY_INPUT, behaviour.alone
-        elif right != left and right >= self._original.inputs:
+        elif self._is_forest and right != left and right >= self._original.inputs:
             right = self._constant(self.reach[right][0])
         return self._keep((behaviour.identity, left, right), left, right, parameters, behaviour.reach)
 
@@ -159,10 +159,10 @@ class _Simplifier:
             reach, "left" if reads_left else "right", outputs.tobytes(), passes_through, next(exact, None)
         )
 
-    def graph(self, outputs: list[int], as_forest: bool) -> Graph:
+    def graph(self, outputs: list[int]) -> Graph:
         """The nodes that `outputs` need. In a forest, each reader gets its own copy of a node."""
         inputs = self._original.inputs
-        nodes, signals = self._copy_trees(outputs) if as_forest else self._needed_nodes(outputs)
+        nodes, signals = self._copy_trees(outputs) if self._is_forest else self._needed_nodes(outputs)
         rows = np.array([row for _, _, row in nodes], np.int16).reshape(-1, 3)
         narrow = rows.astype(np.int8)
         return Graph(

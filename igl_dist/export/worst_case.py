@@ -1,0 +1,108 @@
+"""The most flash and RAM that a model can need once it is trained and pruned, known before training."""
+
+from dataclasses import replace
+from math import gcd
+
+from igl_dist.config import Config
+from igl_dist.export import constants, memory
+from igl_dist.model.digits import Digits
+from igl_dist.model.encoders import Encoder
+from igl_dist.model.encoders.image import ImageMeter
+from igl_dist.model.encoders.table import TableMeter, TextColumn
+from igl_dist.model.packing import BOTH, MAX_DEPTH, Layout
+from igl_dist.model.sharing import Sharing
+from igl_dist.search.graph_start import described_graph
+
+
+class WorstCase:
+    """Each bound is for a `size`: the trees of a forest or a conv model, or the width of a layered graph."""
+
+    def __init__(self, config: Config, encoder: Encoder, scores: int) -> None:
+        self._config, self._encoder, self._scores = config, encoder, scores
+        self._sharing = _sharing(config, encoder)
+        self._graph = described_graph(config, encoder.channels) if config.model.topology == "graph" else None
+        self._tables = constants.encoder_tables(encoder, shared=self._sharing is not None)
+        self._columns: list[int] = []
+        if isinstance(encoder.meter, TableMeter):
+            sizes = (len(constants.column_record(column)) for column in encoder.meter.columns)
+            self._columns = sorted(sizes, reverse=True)
+
+    def flash(self, size: int) -> int:
+        return self.layout(size).size + self.encoder_flash(size)
+
+    def ram(self, size: int) -> int:
+        return memory.ram_bytes(self.layout(size), self._encoder.meter)
+
+    def encoder_ram(self, size: int) -> int:
+        """All but the saved values of a graph with fan-out."""
+        return memory.ram_bytes(replace(self.layout(size), ring=0), self._encoder.meter)
+
+    def encoder_flash(self, size: int) -> int:
+        """A model keeps only what it reads of a table's encoder: at most a column or a word for each leaf."""
+        sizes, meter = {name: len(table) for name, table in self._tables.items()}, self._encoder.meter
+        if isinstance(meter, TableMeter):
+            leaves = self.layout(size).streams["leaves"].count
+            sizes["columns"] = sum(self._columns[:leaves])
+            sizes["ramps"] = min(sizes["ramps"], -(-leaves * max(self._encoder.ramps) // 8))
+            for number, column in enumerate(
+                column for column in meter.columns if isinstance(column, TextColumn)
+            ):
+                sizes[f"keys_{number}"] = constants.key_table_bytes(min(len(column.keys), leaves))
+        return sum(sizes.values())
+
+    def layout(self, size: int) -> Layout:
+        """A header none of whose fields a trained model's exceeds in size."""
+        model, step = self._config.model, self._config.model.weight_step
+        if model.topology in ("forest", "conv"):
+            nodes = forks = size * ((1 << model.depth) - 1)
+            outputs, trees, depth, ring = size, size, model.depth, 0
+        else:
+            # At worst each node is a tree by itself, and is saved for good.
+            if self._graph:
+                nodes, outputs, depth = len(self._graph.sources), len(self._graph.outputs), MAX_DEPTH
+                trees = nodes + outputs - len(set(self._graph.outputs.tolist()))
+                step = gcd(step, *(weight for given in self._graph.given.values() for weight in given[:2]))
+            else:
+                layers = self._config.graph.layers
+                nodes, outputs, depth, trees = size * layers, size, min(layers, MAX_DEPTH), size * layers
+            forks, ring = 2 * nodes + trees, nodes
+        leaves, inputs = nodes + trees, self._encoder.channels
+        if self._sharing:
+            inputs = self._sharing.taps
+        elif not isinstance(self._encoder.meter, ImageMeter):
+            inputs = min(inputs, leaves)
+
+        steps = model.max_weight // step
+        # A node that is not constant has its lowest sum below 3P, and its highest above 0.
+        swing = -(-2 * steps * step * model.scale >> model.shift)
+        cells = self._sharing.cells if self._sharing else 1
+        streams = {
+            "roles": Digits(trees, BOTH + 1 if ring else 1),
+            "forks": Digits(forks, 2),
+            "leaves": Digits(leaves, inputs + ring),
+            "weights": Digits(nodes, 2 * steps + 1, -steps),
+            "turns": Digits(nodes, steps + 1),
+            "floors": Digits(nodes, max(swing, 1) + 3 * model.scale - 1, max(swing, 3 * model.scale)),
+            "readout": Digits(outputs * cells * self._scores, 2 * model.max_readout + 1, model.max_readout),
+        }
+        return Layout(
+            inputs,
+            model.scale,
+            model.shift,
+            self._scores,
+            depth,
+            ring,
+            model.max_weight,
+            4,
+            self._sharing,
+            streams,
+        )
+
+
+def _sharing(config: Config, encoder: Encoder) -> Sharing | None:
+    meter = encoder.meter
+    if config.model.topology != "conv" or isinstance(meter, TableMeter):
+        return None
+    if isinstance(meter, ImageMeter):
+        return config.conv.sharing(meter.shape)
+    return config.conv.sharing((encoder.channels // meter.averages, 1, meter.averages))
