@@ -1,6 +1,7 @@
 """Sums between ranks through MPI. It is only ever given host buffers."""
 
 import time
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ class MpiRanks(Ranks):
         if not on_host:
             backend.synchronize()
         values = array if on_host else backend.download(array)
-        with self._world.collective():
+        with self._collective(axis):
             # The barrier separates waiting for a slower rank from moving the data.
             arrived = time.perf_counter()
             comm.Barrier()
@@ -52,12 +53,15 @@ class MpiRanks(Ranks):
 
     def host_sum(self, values: NDArray[np.int64], axis: Axis) -> NDArray[np.int64]:
         total = np.array(values, np.int64, order="C")
-        with self._world.collective():
+        with self._collective(axis):
             self._comms[axis].Allreduce(MPI.IN_PLACE, total)
         return total
 
     def gather(self, item: Item) -> list[Item]:
         return self._world.gather(item)
+
+    def _collective(self, axis: Axis) -> AbstractContextManager[None]:
+        return self._world.collective(everyone=self.grid.along(axis) == self.grid.size)
 
     def close(self) -> None:
         for comm in self._comms.values():

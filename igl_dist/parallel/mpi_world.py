@@ -39,18 +39,18 @@ class MpiWorld(World):
         # For the watchdog: whether this rank is waiting for others, and how often that has changed.
         self.waiting = False
         self.moves = 0
-        self._taking_turns = False
+        self._taking_turns = self._has_turn = False
 
     @contextmanager
-    def collective(self) -> Iterator[None]:
-        """Encloses every call that needs other ranks."""
+    def collective(self, everyone: bool = True) -> Iterator[None]:
+        """Encloses every call that needs other ranks: all of them, or a row or column of the grid."""
         self.waiting, self.moves = True, self.moves + 1
         try:
-            if self._taking_turns and self.local_rank == 0:
-                _rest_until(self._node.Ibarrier())
+            self._pass_turn()
             yield
-            if self._taking_turns and self.local_rank > 0:
-                _rest_until(self._node.Ibarrier())
+            # A row or column with no work skips its calls, so only calls of all ranks can start a turn.
+            if everyone and self._taking_turns:
+                self._start_turn()
         finally:
             self.waiting, self.moves = False, self.moves + 1
 
@@ -92,19 +92,25 @@ class MpiWorld(World):
     def taking_turns(self) -> Iterator[None]:
         self._taking_turns = self.local_size > 1
         try:
-            if self.local_rank > 0:
-                self._pass_turn()
+            with self.collective():
+                pass
             yield
         finally:
             self._taking_turns = False
-            if self.local_rank == 0:
-                self._pass_turn()
+            with self.collective():
+                pass
+
+    def _start_turn(self) -> None:
+        """The host's first rank goes on, and the rest wait until it needs them."""
+        if self.local_rank == 0:
+            self._has_turn = True
+        else:
+            _rest_until(self._node.Ibarrier())
 
     def _pass_turn(self) -> None:
-        turns, self._taking_turns = self._taking_turns, False
-        with self.collective():
+        if self._has_turn:
+            self._has_turn = False
             _rest_until(self._node.Ibarrier())
-        self._taking_turns = turns
 
     def abort(self, error: Exception) -> NoReturn:
         """End every rank, with this error's message and exit status."""

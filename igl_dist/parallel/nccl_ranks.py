@@ -59,7 +59,7 @@ class NcclRanks(MpiRanks):
             return
         self._backend.count((axis, array.nbytes))
         link, address = self._links.get(axis, self._links["world"]), array.data.ptr
-        with self._world.collective():
+        with self._collective(axis):
             link.allReduce(
                 address, address, array.size, self._types[array.dtype], self._nccl.NCCL_SUM, self._stream.ptr
             )

@@ -1,0 +1,30 @@
+"""`mpirun -n N python -m tests.job.gpu_grids FOLDER` trains on every grid of GPU ranks, a run folder each."""
+
+import sys
+from pathlib import Path
+
+from igl_dist.job import train
+from igl_dist.parallel.world import join_world
+from tests.job.processes import SETTINGS
+
+DATA = "synthetic:1013x5"
+# A handful of waves: a call between NCCL ranks that share a GPU takes milliseconds.
+SMALL = SETTINGS | {
+    "model.scale": 3,
+    "model.trees": 5,
+    "search.batch": 600,
+    "search.final_batch": 600,
+    "stop.sweeps": 2,
+}
+ON_GPU = {"job.device": "cuda", "job.share_gpu": True}
+
+
+def jobs(ranks):
+    grids = [f"{samples}x{ranks // samples}" for samples in range(1, ranks + 1) if ranks % samples == 0]
+    return [*((grid, "nccl") for grid in grids), (grids[-1], "mpi")]
+
+
+if __name__ == "__main__":
+    for shard, transport in jobs(join_world().size):
+        settings = SMALL | ON_GPU | {"job.shard": shard, "job.transport": transport}
+        train(DATA, Path(sys.argv[1]) / f"{shard}-{transport}", settings=settings)

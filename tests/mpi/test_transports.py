@@ -1,0 +1,110 @@
+"""The transports and the world, in real processes."""
+
+import sys
+import time
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from igl_dist.backends import open_backend
+from igl_dist.backends.base import Backend
+from igl_dist.errors import InputError, JobError
+from igl_dist.parallel.ranks import Grid
+from igl_dist.parallel.transport import probe
+from igl_dist.parallel.world import join_world
+
+pytestmark = pytest.mark.mpi
+
+
+@pytest.fixture
+def world():
+    return join_world()
+
+
+def mpi_ranks(world, backend, samples=None):
+    from igl_dist.parallel.mpi_ranks import MpiRanks
+
+    samples = samples or world.size
+    return MpiRanks(world, Grid(samples, world.size // samples, world.rank), backend)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_sums_cover_just_their_axis(world, dtype):
+    ranks = mpi_ranks(world, open_backend("reference"), samples=2 if world.size == 4 else 1)
+    for axis in ("samples", "candidates", "world"):
+        values = np.full((2, 3), 1 << world.rank, dtype)
+        on_host = ranks.host_sum(values[0].astype(np.int64), axis)
+        ranks.allreduce(values, axis)
+        assert {*values.flat, *on_host} == {sum(1 << rank for rank in ranks.grid.peers(axis))}
+    ranks.close()
+
+
+def test_waiting_is_charged_to_the_early_ranks_and_bytes_are_counted(world):
+    backend = open_backend("reference")
+    ranks = mpi_ranks(world, backend)
+    if world.rank == 0:
+        time.sleep(0.3)
+    ranks.allreduce(np.zeros(5, np.int32), "world")
+    ranks.allreduce(np.zeros(7, np.int32), "candidates")
+    late, *early = world.gather(ranks.wait_seconds)
+    assert late < min(early)
+    assert backend.counts() == {("world", 20): 1}
+
+
+class DeviceOnly(Backend):
+    """Its arrays have no buffer, like CuPy's, which crash MPI."""
+
+    def upload(self, values):
+        return SimpleNamespace(hidden=values.copy(), size=values.size, nbytes=values.nbytes)
+
+    def download(self, array):
+        return array.hidden.copy()
+
+    def write(self, array, values):
+        array.hidden[...] = values
+
+
+def test_mpi_gets_host_buffers_only(world):
+    backend = DeviceOnly("cuda", "a stand-in")
+    ranks = mpi_ranks(world, backend)
+    assert probe(ranks, backend).large_seconds > 0
+    assert not ranks.capturable and backend.use_graphs is False
+
+
+def test_the_probe_notices_a_wrong_sum(world):
+    backend = open_backend("reference")
+    ranks = mpi_ranks(world, backend)
+    ranks.allreduce = lambda array, axis: None
+    with pytest.raises(JobError, match="wrong sum"), world.guarded():
+        probe(ranks, backend)
+
+
+def test_a_failure_to_make_the_nccl_id_reaches_every_rank(world, monkeypatch):
+    from igl_dist.parallel.nccl_ranks import NcclRanks
+
+    def get_unique_id():
+        raise OSError("no usable interface")
+
+    nccl = SimpleNamespace(available=True, NCCL_INT32=2, NCCL_INT64=4, get_unique_id=get_unique_id)
+    monkeypatch.setitem(sys.modules, "cupy.cuda", SimpleNamespace(nccl=nccl))
+    with pytest.raises(JobError, match=r"rank 0 on .*: no usable interface"):
+        NcclRanks(world, Grid(world.size, 1, world.rank), open_backend("reference"), shared_gpus=False)
+
+
+def test_an_error_on_all_ranks_names_none(world):
+    with pytest.raises(InputError, match=r"^too few rows$"), world.guarded():
+        raise InputError("too few rows")
+
+
+def test_one_rank_of_a_host_compiles_before_the_rest(world):
+    spans = []
+    with world.taking_turns():
+        for _ in range(3):
+            began = time.time()
+            time.sleep(0.01)
+            spans.append((began, time.time()))
+            world.gather(None)
+    everyone = world.gather(spans)
+    for (_, leader_ended), (began, _) in zip(everyone[world.nodes[world.rank]], spans, strict=True):
+        assert world.local_rank == 0 or began >= leader_ended
