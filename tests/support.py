@@ -3,6 +3,7 @@
 import hashlib
 
 import numpy as np
+import pytest
 
 from igl_dist.backends import open_backend
 from igl_dist.config import Config
@@ -72,3 +73,7 @@ def network_digest(network):
         network.bias,
     )
     return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
+
+
+# For `parametrize`: every backend that is tested against the reference.
+FAST_BACKENDS = ["cpu", "emulated", pytest.param("cuda", marks=pytest.mark.gpu)]

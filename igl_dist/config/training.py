@@ -61,7 +61,7 @@ class SearchOptions(Section):
         "int8", description="Whether the tabulated evaluator rounds its tables. Commits are always exact."
     )
     wave: int = Field(32, ge=1, le=1024, description="Trees, or for the direct evaluator nodes, in a wave.")
-    rewirings: int = Field(119, ge=0, le=1 << 14, description="Other channels tabulated for each input.")
+    rewirings: int = Field(119, ge=0, le=1 << 12, description="Other channels tabulated for each input.")
     grow_sweeps: int = Field(2, ge=0, description="Sweeps in which a subtree may be swapped for a channel.")
     commit_rounds: int = Field(
         2, ge=1, le=8, description="Times that a wave's proposals are offered for commit."

@@ -1,4 +1,4 @@
-"""The training loop: stretches of waves, with pauses to validate, compare ranks and decide whether to stop."""
+"""The training loop: stretches of waves, with pauses to validate, compare ranks and decide on stopping."""
 
 import hashlib
 import time
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from igl_dist.backends.base import Backend
 from igl_dist.backends.contracts.batch import LAST_SAMPLES, POOL_LOSS, POOL_SAMPLES, TOTAL_SAMPLES
 from igl_dist.config import Config
+from igl_dist.errors import JobError
 from igl_dist.model.network import Network
 from igl_dist.parallel.ranks import Ranks
 from igl_dist.search.checks import check_settings
@@ -112,11 +113,11 @@ class Trainer:
         return max(1, int(seconds / wave_seconds))
 
     def _count(self, waves: range) -> tuple[int, float]:
-        """Move the device's tallies into the totals. Returns the last batch's size and the pool's mean loss."""
+        """Move the device's tallies into the totals. Returns the last batch's size and the pool's loss."""
         backend, workspace, work = self._backend, self.waves.workspace, self._work
         drawn = backend.download(workspace.batch.tally).tolist()
         backend.clear(workspace.batch.tally)
-        pool_unit = loss_unit(workspace.loss.objective) * max(drawn[POOL_SAMPLES], 1)
+        unit = loss_unit(workspace.loss.objective)
         work.samples += drawn[TOTAL_SAMPLES]
         self.waves.search.count(work, waves, drawn[TOTAL_SAMPLES])
         for tally in self.waves.search.tallies:
@@ -124,8 +125,8 @@ class Trainer:
             backend.clear(tally)
             work.proposals += proposals
             work.commits += commits
-            work.gain += gain / pool_unit
-        return drawn[LAST_SAMPLES], drawn[POOL_LOSS] / pool_unit
+            work.gain += gain / unit / workspace.pool_size
+        return drawn[LAST_SAMPLES], drawn[POOL_LOSS] / unit / max(drawn[POOL_SAMPLES], 1)
 
     def _agree(self, seconds: float) -> float:
         """Compare digests and share requests to stop. Returns the slowest rank's time."""
@@ -134,7 +135,7 @@ class Trainer:
         )
         strays = [rank for rank, digest in enumerate(digests) if digest != digests[0]]
         if strays:
-            raise RuntimeError(f"after wave {self._wave}, the model on ranks {strays} differs from rank 0's")
+            raise JobError(f"after wave {self._wave}, the model on ranks {strays} differs from rank 0's")
         self._reason = next(filter(None, requests), None)
         return float(max(times))
 

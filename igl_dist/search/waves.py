@@ -9,13 +9,12 @@ from numpy.typing import NDArray
 
 from igl_dist.backends.base import Backend
 from igl_dist.backends.contracts.batch import Batch
-from igl_dist.backends.contracts.loss import WEIGHT_ONE
 from igl_dist.backends.contracts.pool import Pool
 from igl_dist.backends.controls import Controls
 from igl_dist.config import Config
 from igl_dist.model.hashing import Stream
 from igl_dist.parallel.ranks import Ranks
-from igl_dist.search.objective import class_weights, loss_unit, make_loss, prior_bias
+from igl_dist.search.objective import class_weights, make_loss, prior_bias
 from igl_dist.search.problem import Problem
 from igl_dist.search.sampling import augmentation, channel_lottery, pool_layout
 from igl_dist.search.schedule import Schedule
@@ -37,10 +36,9 @@ def open_workspace(problem: Problem, config: Config, backend: Backend, ranks: Ra
     batch = backend.build(Batch, controls, pool, loss, weights, largest, part)
 
     slots = pool_layout(problem, config, 0, train.total).slots
-    min_gain = round(config.search.min_gain * loss_unit(loss.objective) * WEIGHT_ONE * slots)
     bias = backend.upload(prior_bias(loss, counts, weights))
     lottery = channel_lottery(problem, ranks)
-    return Workspace(problem, config, backend, ranks, controls, loss, batch, bias, lottery, min_gain)
+    return Workspace(problem, config, backend, ranks, controls, loss, batch, bias, lottery, slots)
 
 
 class Waves:

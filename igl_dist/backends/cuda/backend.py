@@ -14,7 +14,6 @@ from igl_dist.backends.cuda.source import assemble
 from igl_dist.errors import InputError
 
 Dimensions = int | tuple[int, ...]
-DEFAULT_SHARED_BYTES = 48 * 1024
 CLOCK_SLOTS = 512
 
 
@@ -73,7 +72,7 @@ class CudaBackend(Backend):
         if 0 in grid:
             return
         function = module.get_function(kernel)
-        if shared > DEFAULT_SHARED_BYTES:
+        if shared:  # Static and dynamic memory together may pass the default limit.
             function.max_dynamic_shared_size_bytes = shared
         values = tuple(np.int32(value) if isinstance(value, int) else value for value in arguments)
         function(grid, block, values, shared_mem=shared)

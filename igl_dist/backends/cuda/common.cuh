@@ -1,0 +1,28 @@
+// Hashing and reductions that every kernel family uses.
+
+#define FULL_WARP 0xFFFFFFFFu
+
+// model/hashing.py defines these two.
+__device__ __forceinline__ unsigned mix(unsigned value) {
+    value = (value ^ (value >> 16)) * 0x85EBCA6Bu;
+    value = (value ^ (value >> 13)) * 0xC2B2AE35u;
+    return value ^ (value >> 16);
+}
+
+__device__ __forceinline__ unsigned draw(unsigned key, unsigned index) {
+    return mix(mix(key) + index * 0x9E3779B9u);
+}
+
+// The warp's sum of values under 2^47 in size, as two 32-bit hardware reductions.
+__device__ __forceinline__ long long warp_sum(long long value) {
+    long long high = __reduce_add_sync(FULL_WARP, (int)(value >> 22));
+    return high * (1 << 22) + __reduce_add_sync(FULL_WARP, (int)(value & 0x3FFFFF));
+}
+
+__device__ __forceinline__ void atomic_add(long long* total, long long value) {
+    atomicAdd((unsigned long long*)total, (unsigned long long)value);
+}
+
+__device__ __forceinline__ void atomic_add(int* total, int value) { atomicAdd(total, value); }
+
+__device__ __forceinline__ int byte_of(unsigned word, int index) { return __byte_perm(word, 0, 0x4440 + index); }

@@ -1,0 +1,162 @@
+"""Launches `trees.cu`, `root_tables.cu`, `tables.cu` and `choose.cu`."""
+
+import numpy as np
+
+from igl_dist.backends.base import SAMPLE_TILE, Array
+from igl_dist.backends.contracts import forest
+from igl_dist.backends.contracts.forest import SHORTLIST, WIRING_GROUP, Step
+from igl_dist.backends.contracts.loss import TABLE_BITS
+from igl_dist.backends.contracts.pool import Pool
+from igl_dist.backends.cuda.backend import CudaBackend
+from igl_dist.backends.cuda.constants import COMMON, blocks_for, loss_constants
+from igl_dist.model.functions import PASS_LEFT
+
+THREADS = 256
+SAMPLES_PER_BLOCK = 4 * THREADS
+PRODUCT_THREADS = 256
+CHOOSE_THREADS = 512
+STAGED_TREES = 16
+MAX_SCORES_PER_BLOCK = 28
+ROOT_TREES_PER_BLOCK = 4
+
+
+class Forest(forest.Forest):
+    backend: CudaBackend
+
+    def prepare(self) -> None:
+        backend, batch, own = self.backend, self.batch, len(self.own)
+        levels, stride = self.scale + 1, 4 if self.scale < 4 else 8
+        # A warp's sums, 4 registers for each kept value, output and level, must fit its 255 registers.
+        self._kept_per_warp, self._outputs_per_warp = min(levels, 4), self.scale if stride == 4 else 1
+        self._score_blocks = blocks_for(batch.loss.scores, MAX_SCORES_PER_BLOCK)
+        shape = COMMON | {
+            "DEPTH": self.ports.bit_length() - 1,
+            "SCALE": self.scale,
+            "STRIDE": stride,
+            "WIRING_GROUP": WIRING_GROUP,
+            "LIMBS": self.limbs,
+            "THREADS": THREADS,
+        }
+        trees = {
+            "SCORES": batch.loss.scores,
+            "SCORES_PER_BLOCK": blocks_for(batch.loss.scores, self._score_blocks),
+            "STAGED_TREES": STAGED_TREES,
+        }
+        tables = {
+            "PRODUCT_THREADS": PRODUCT_THREADS,
+            "KEPT_PER_WARP": self._kept_per_warp,
+            "OUTPUTS_PER_WARP": self._outputs_per_warp,
+        }
+        choice = {
+            "CHOOSE_THREADS": CHOOSE_THREADS,
+            "SHORTLIST": SHORTLIST,
+            "TABLE_BITS": TABLE_BITS,
+            "PASS_LEFT": PASS_LEFT,
+        }
+        roots = loss_constants(batch.loss) | {"TREES_PER_ITEM": ROOT_TREES_PER_BLOCK}
+        self._trees = backend.compile("trees.cu", shape | trees)
+        self._root_tables = backend.compile("root_tables.cu", shape | roots)
+        self._tables = backend.compile("tables.cu", shape | tables)
+        self._choose = backend.compile("choose.cu", shape | choice)
+
+        margin = (0, stride - levels)
+        self._functions = backend.upload(np.pad(self.functions.outputs, ((0, 0), margin, margin)))
+        self._own_trial = self.trial[self.own.start : self.own.stop]
+        self._roots = backend.zeros((own, batch.pitch), np.uint8)
+        self._root_entries = backend.zeros((own * self.limbs, batch.pitch, stride), np.uint8)
+        self._planes = backend.zeros((own * self.limbs, self.scale + 2, batch.pitch), np.uint8)
+        self._ones = backend.upload(np.ones(batch.pitch, np.uint8))
+        self._changed_trees = backend.upload(np.array([2 * self.wave], np.int32))
+
+    def _sample_blocks(self, rows: int, samples_per_block: int, blocks_each: int) -> tuple[int, int]:
+        """A grid for `rows` rows over the batch, with about `blocks_each` blocks on each multiprocessor."""
+        wanted = max(1, blocks_each * self.backend.multiprocessors // max(rows, 1))
+        return min(wanted, blocks_for(self.batch.pitch, samples_per_block)), rows
+
+    def _add_scores(self, pool: Pool, genes: Array, weights: Array, count: Array) -> None:
+        start, stop = pool.span
+        across = blocks_for(stop - start, SAMPLES_PER_BLOCK)
+        splits = blocks_for(8 * self.backend.multiprocessors, max(across, 1))
+        grid = (across, min(splits, blocks_for(len(genes), 2 * STAGED_TREES)), self._score_blocks)
+        self.backend.launch(
+            self._trees, "add_forest_scores", grid, THREADS,
+            pool.own_scores, pool.levels, pool.pitch, start, stop, genes, weights, count, self._functions,
+        )  # fmt: skip
+
+    def forward(self, pool: Pool) -> None:
+        self._add_scores(pool, self.genes, self.weights, self.plan.device[1:])
+
+    def refresh(self, pool: Pool) -> None:
+        arguments = (self.wave_weights, self.weights, self.members.device)
+        self.backend.launch(self._trees, "end_wave", self.wave, 32, *arguments)
+        self._add_scores(pool, self.wave_genes, self.wave_weights, self._changed_trees)
+
+    def begin(self) -> None:
+        self.backend.launch(
+            self._trees, "begin_wave", self.wave, 32,
+            self.wave_genes, self.wave_weights, self.commit.factors, self.genes, self.weights, self.members.device,
+        )  # fmt: skip
+
+    def _write_roots(self, target: Array, genes: Array, whole: bool) -> None:
+        batch = self.batch
+        self.backend.launch(
+            self._trees, "write_roots", self._sample_blocks(len(genes), SAMPLES_PER_BLOCK, 8), THREADS,
+            target, batch.levels, batch.pitch, batch.sizes, int(whole), genes, self._functions,
+        )  # fmt: skip
+
+    def tabulate_roots(self) -> None:
+        batch = self.batch
+        self._write_roots(self._roots, self._own_trial, whole=True)
+        grid = self._sample_blocks(blocks_for(len(self.own), ROOT_TREES_PER_BLOCK), SAMPLE_TILE, 16)
+        self.backend.launch(
+            self._root_tables, "root_tables", grid, SAMPLE_TILE,
+            self._root_entries, self._roots, self.commit.factors[self.own.start :], len(self.own), batch.scores,
+            batch.targets, batch.weights, batch.dither, batch.sizes, batch.pitch, batch.loss.step, batch.loss.reach,
+        )  # fmt: skip
+
+    def tabulate(self, step: Step) -> None:
+        backend, batch, own = self.backend, self.batch, self.own
+        if not own:
+            return
+        with backend.stage("chain evaluation"):
+            backend.launch(
+                self._tables, "chain_tables", self._sample_blocks(len(self._planes), SAMPLES_PER_BLOCK, 8), THREADS,
+                self._planes, self._root_entries, batch.levels, batch.pitch, batch.sizes, self._own_trial,
+                self._functions, step.replaced,
+            )  # fmt: skip
+        covered = own.stop - own.start // WIRING_GROUP * WIRING_GROUP
+        row_tiles = blocks_for(step.rewirings + 9, 16)
+        slices = blocks_for(self.scale + 1, self._kept_per_warp) * self.scale // self._outputs_per_warp
+        warps = blocks_for(covered, WIRING_GROUP) * WIRING_GROUP // 8 * row_tiles * slices * self.limbs
+        blocks = blocks_for(warps, PRODUCT_THREADS // 32)
+        backend.launch(
+            self._tables, "table_sums", (blocks, self._splits(blocks)), PRODUCT_THREADS,
+            self.sums(step), step.wirings, self._planes, batch.levels, self._ones, batch.pitch, batch.sizes,
+            self.lottery, len(self.lottery), self.plan.device, step.replaced, step.rewirings, own.start, own.stop,
+            blocks_for(covered, 8), row_tiles,
+        )  # fmt: skip
+
+    def _splits(self, blocks: int) -> int:
+        """Shares of the samples. One block fills a multiprocessor, so whole rounds of blocks are fastest."""
+        count = self.backend.multiprocessors
+
+        def duration(splits: int) -> float:
+            # Adding a block's sums to memory takes about as long as multiplying this many samples.
+            return blocks_for(blocks * splits, count) * (self.batch.pitch / splits + 512)
+
+        return min(range(1, count + 1), key=duration)
+
+    def choose(self, step: Step) -> None:
+        self.backend.launch(
+            self._choose, "choose_candidates", len(self.own), CHOOSE_THREADS,
+            self._own_trial, self.sums(step), step.wirings, self._functions, len(self.functions), self.lottery,
+            len(self.lottery), self.plan.device, step.replaced, step.rewirings, self.own.start,
+            shared=step.rewirings * (4 if self.limbs == 1 else 8),
+        )  # fmt: skip
+
+    def outputs(self, count: int, target: Array) -> None:
+        self._write_roots(target, self.wave_genes[:count], whole=False)
+
+    def adopt(self) -> None:
+        arguments = (self.genes, self.wave_genes, self.commit.accepted, self.members.device)
+        self.backend.launch(self._trees, "adopt_trees", self.wave, 32, *arguments)

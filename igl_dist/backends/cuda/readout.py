@@ -1,0 +1,51 @@
+"""Launches `readout.cu`."""
+
+import numpy as np
+
+from igl_dist.backends.base import SAMPLE_TILE
+from igl_dist.backends.contracts import readout
+from igl_dist.backends.cuda.backend import CudaBackend
+from igl_dist.backends.cuda.constants import blocks_for, loss_constants
+
+COLUMN_TILES = 4
+THREADS = 64
+
+
+class Readout(readout.Readout):
+    backend: CudaBackend
+
+    def prepare(self) -> None:
+        constants = {"SCALE": self.scale, "GRADES": self.grades, "COLUMN_TILES": COLUMN_TILES}
+        self._module = self.backend.compile("readout.cu", loss_constants(self.batch.loss) | constants)
+        self._table = self.backend.zeros((self.columns, self.batch.pitch), np.int8)
+        self._blocks = blocks_for(self.commit.proposals * self.batch.loss.scores, THREADS)
+
+    def tabulate(self) -> None:
+        backend, batch = self.backend, self.batch
+        backend.launch(
+            self._module, "readout_table", 4 * backend.multiprocessors, SAMPLE_TILE,
+            self._table, self.sums, self.features, batch.scores, batch.targets, batch.weights, batch.dither,
+            batch.sizes, batch.pitch, batch.loss.step, batch.loss.reach,
+        )  # fmt: skip
+        tiles = (blocks_for(self.features, 16), blocks_for(self.columns, 8 * COLUMN_TILES))
+        splits = max(1, backend.multiprocessors // (tiles[0] * tiles[1]))
+        backend.launch(
+            self._module, "readout_sums", (*tiles, splits), SAMPLE_TILE,
+            self.sums, self.commit.after, self.features, self._table, batch.sizes, batch.pitch,
+        )  # fmt: skip
+
+    def propose(self) -> None:
+        commit = self.commit
+        self.backend.launch(
+            self._module, "propose_readout", self._blocks, THREADS,
+            commit.factors, commit.offsets, self.sums, self.weights, self.rows.device, self.bias_moves.device,
+            self.features, commit.proposals, self.max_weight,
+        )  # fmt: skip
+
+    def adopt(self) -> None:
+        commit = self.commit
+        self.backend.launch(
+            self._module, "adopt_readout", self._blocks, THREADS,
+            self.weights, self.bias, commit.factors, commit.offsets, commit.accepted, self.rows.device,
+            self.features, commit.proposals,
+        )  # fmt: skip

@@ -1,0 +1,96 @@
+// Runs trees forward, and moves a wave's trees in and out of the forest.
+
+#include "forest.cuh"
+#include "ptx.cuh"
+
+// Adds `*count` trees to the scores. Blocks along x take samples, along y trees, along z scores.
+extern "C" __global__ void __launch_bounds__(THREADS)
+    add_forest_scores(int* scores, const unsigned char* __restrict__ levels, int pitch, int start, int stop,
+                      const int* __restrict__ genes, const int* __restrict__ weights, const int* __restrict__ count,
+                      const unsigned char* __restrict__ functions) {
+    __shared__ Tree trees[STAGED_TREES];
+    __shared__ __align__(16) signed char factors[STAGED_TREES / 4][SCORES_PER_BLOCK][4];
+    const int sample = start + 4 * (blockIdx.x * THREADS + threadIdx.x), first_score = blockIdx.z * SCORES_PER_BLOCK;
+    const unsigned char* own_levels = levels + min(sample, stop - 4);
+    if (blockIdx.y * STAGED_TREES >= *count) return;
+
+    int totals[SCORES_PER_BLOCK][4] = {};
+    for (int first = blockIdx.y * STAGED_TREES; first < *count; first += gridDim.y * STAGED_TREES) {
+        const int staged = min(STAGED_TREES, *count - first);
+        __syncthreads();
+        stage_trees(trees, staged, genes + (long long)first * GENES, functions, pitch);
+        for (int index = threadIdx.x; index < STAGED_TREES * SCORES_PER_BLOCK; index += THREADS) {
+            const int tree = index / SCORES_PER_BLOCK, score = index % SCORES_PER_BLOCK;
+            const bool real = tree < staged && first_score + score < SCORES;
+            factors[tree / 4][score][tree % 4] = real ? weights[(long long)(first + tree) * SCORES + first_score + score] : 0;
+        }
+        __syncthreads();
+        for (int tree = 0; tree < staged; tree += 4) {
+            unsigned roots[4];
+#pragma unroll
+            for (int index = 0; index < 4; ++index) roots[index] = trees[min(tree + index, staged - 1)].root(own_levels);
+            transpose_bytes(roots);
+#pragma unroll
+            for (int score = 0; score < SCORES_PER_BLOCK; ++score) {
+                const unsigned four = *(const unsigned*)factors[tree / 4][score];
+#pragma unroll
+                for (int index = 0; index < 4; ++index) totals[score][index] = dot_s8u8(four, roots[index], totals[score][index]);
+            }
+        }
+    }
+
+    // Through shared memory, so that a warp's atomics fall on consecutive words.
+    __shared__ __align__(16) int exchange[4 * THREADS];
+#pragma unroll
+    for (int score = 0; score < SCORES_PER_BLOCK; ++score) {
+        const int own = threadIdx.x / 32 * 128 + threadIdx.x % 32, first = start + 4 * blockIdx.x * THREADS;
+        __syncwarp();
+        ((int4*)exchange)[threadIdx.x] = make_int4(totals[score][0], totals[score][1], totals[score][2], totals[score][3]);
+        __syncwarp();
+        if (first_score + score >= SCORES || sample >= stop) continue;
+#pragma unroll
+        for (int index = own; index < own + 128; index += 32)
+            atomicAdd(scores + (long long)(first_score + score) * pitch + first + index, exchange[index]);
+    }
+}
+
+// Writes the outputs of tree blockIdx.y, over the whole batch or this rank's part.
+extern "C" __global__ void __launch_bounds__(THREADS)
+    write_roots(unsigned char* __restrict__ target, const unsigned char* __restrict__ levels, int pitch,
+                const int* __restrict__ sizes, int whole, const int* __restrict__ genes,
+                const unsigned char* __restrict__ functions) {
+    __shared__ Tree tree;
+    stage_trees(&tree, 1, genes + blockIdx.y * GENES, functions, pitch);
+    const int start = whole ? 0 : sizes[SIZE_PART_START], stop = sizes[whole ? SIZE_END : SIZE_PART_END];
+    __syncthreads();
+    for (int sample = start + 4 * (blockIdx.x * THREADS + threadIdx.x); sample < stop; sample += 4 * gridDim.x * THREADS)
+        *(unsigned*)(target + (long long)blockIdx.y * pitch + sample) = tree.root(levels + sample);
+}
+
+// In the three kernels below, a block takes one tree of the wave.
+
+extern "C" __global__ void begin_wave(int* __restrict__ wave_genes, int* __restrict__ wave_weights,
+                                      int* __restrict__ factors, const int* __restrict__ genes,
+                                      const int* __restrict__ weights, const int* __restrict__ members) {
+    const int trial = blockIdx.x, former = gridDim.x + blockIdx.x;
+    const long long tree = members[trial];
+    for (int gene = threadIdx.x; gene < GENES; gene += blockDim.x)
+        wave_genes[trial * GENES + gene] = wave_genes[former * GENES + gene] = genes[tree * GENES + gene];
+    for (int score = threadIdx.x; score < SCORES; score += blockDim.x) {
+        factors[trial * SCORES + score] = weights[tree * SCORES + score];
+        wave_weights[former * SCORES + score] = -weights[tree * SCORES + score];
+    }
+}
+
+extern "C" __global__ void adopt_trees(int* __restrict__ genes, int* __restrict__ wave_genes,
+                                       const int* __restrict__ accepted, const int* __restrict__ members) {
+    const int trial = blockIdx.x, kept = accepted[trial] ? trial : gridDim.x + trial;
+    for (int gene = threadIdx.x; gene < GENES; gene += blockDim.x)
+        genes[(long long)members[trial] * GENES + gene] = wave_genes[trial * GENES + gene] = wave_genes[kept * GENES + gene];
+}
+
+extern "C" __global__ void end_wave(int* __restrict__ wave_weights, const int* __restrict__ weights,
+                                    const int* __restrict__ members) {
+    for (int score = threadIdx.x; score < SCORES; score += blockDim.x)
+        wave_weights[blockIdx.x * SCORES + score] = weights[(long long)members[blockIdx.x] * SCORES + score];
+}
