@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +21,7 @@ from igl_dist.model.target import Target
 
 if TYPE_CHECKING:
     from igl_dist.data.dataset import Dataset
+    from igl_dist.export import Export
 
 LEVELS_PER_PASS = 1 << 26
 
@@ -65,6 +67,12 @@ class Model:
     def save(self, path: str | os.PathLike[str]) -> None:
         file.write(Path(path), self.network, self.encoder, self.target)
 
+    def export(self, out: str | os.PathLike[str], format: str = "c", **options: Any) -> "Export":
+        """What `igl export` does. `options` are `name`, `verify` and `cortex_m0`."""
+        from igl_dist.export import export
+
+        return export(self, out, format, **options)
+
     def read(self, data: Any, *, labelled: bool = False, options: Mapping[str, Any] = {}) -> "Dataset":
         """Open `data` once, for several calls. `options` are those of the config's `data` table."""
         from igl_dist.config.loading import resolve
@@ -86,15 +94,11 @@ class Model:
         from igl_dist import inference
 
         opened, meter, channels = self.read(data), self.encoder.meter, self.encoder.channel_map()
-        backend = None
-        if device == "cuda" and meter.kind == "signal":
-            from igl_dist.backends.cuda.backend import CudaBackend
-
-            backend = CudaBackend(0)
         step = max(1, LEVELS_PER_PASS // max(channels.channels, meter.measurements))
         parts = (range(opened.rows)[start : start + step] for start in range(0, opened.rows, step))
-        levels = (channels.levels(opened.measure(meter, rows, backend)) for rows in parts)
-        return np.concatenate([inference.scores(self.network, part, device) for part in levels])
+        with _gpu() if device == "cuda" and meter.kind == "signal" else nullcontext() as backend:
+            levels = (channels.levels(opened.measure(meter, rows, backend)) for rows in parts)
+            return np.concatenate([inference.scores(self.network, part, device) for part in levels])
 
     def predict(self, data: Any, *, device: str = "cpu") -> NDArray[Any]:
         """A label or a value for each sample."""
@@ -141,3 +145,9 @@ class Model:
         for name, count in zip(self.channel_names(), self.channel_use().tolist(), strict=True):
             use[name] += count
         return dict((+use).most_common())
+
+
+def _gpu() -> AbstractContextManager[Any]:
+    from igl_dist.inference.cuda import current_gpu
+
+    return current_gpu()

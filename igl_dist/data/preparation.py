@@ -164,8 +164,15 @@ class Prepared:
         return self._plan(self.config, self._all_rows is not None)
 
     def refit(self, result: Result) -> tuple[Problem, Config] | None:
-        """The second fit of small data: on all training rows, for as many waves as validated best."""
-        if self._all_rows is None or result.validation is None:
+        """The second fit of small data: on all training rows, for as many waves as validated best.
+
+        A run that was told to stop early, by the clock, a wave or a target, has none.
+        """
+        if (
+            self._all_rows is None
+            or result.validation is None
+            or result.stop_reason not in ("sweeps", "plateau")
+        ):
             return None
         self._first_fit = result.network
         valid = self.problem.valid

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -176,9 +177,9 @@ class Recordings(Dataset):
 def _engine(backend: Backend | None) -> FrameFeatures | None:
     if backend is None or backend.name != "cuda":
         return None
-    from igl_dist.backends.cuda.frames import frame_engine
+    from igl_dist.backends.cuda.frames import frame_features
 
-    return frame_engine(backend)
+    return partial(frame_features, backend)  # type: ignore[arg-type]
 
 
 def as_steps(name: str, values: NDArray[Any], iq: bool) -> NDArray[Any]:

@@ -1,0 +1,220 @@
+"""scikit-learn estimators. They train in this process, on one device, without MPI."""
+
+from collections.abc import Mapping
+from contextlib import closing
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from igl_dist.backends import open_backend
+from igl_dist.backends.base import Backend
+from igl_dist.config import Config
+from igl_dist.config.job import JobOptions
+from igl_dist.config.loading import flatten, gather
+from igl_dist.data.arrays import InMemory
+from igl_dist.data.preparation import prepare
+from igl_dist.errors import InputError
+from igl_dist.model.target import Target
+from igl_dist.search.problem import Problem
+from igl_dist.search.records import Result
+from igl_dist.search.trainer import Trainer
+from igl_dist.trained import Model
+
+OPTION_OF = {
+    "trees": "model.trees",
+    "depth": "model.depth",
+    "strength": "loss.strength",
+    "sweeps": "stop.sweeps",
+    "max_seconds": "stop.max_seconds",
+    "max_bytes": "model.max_bytes",
+    "device": "job.device",
+    "threads": "job.threads",
+}
+
+
+class _Estimator(BaseEstimator):
+    config: str | None
+    settings: Mapping[str, Any] | None
+    random_state: Any
+
+    def __init__(
+        self,
+        *,
+        trees: int | None = None,
+        depth: int | None = None,
+        strength: float | None = None,
+        sweeps: int | None = None,
+        max_seconds: float | None = None,
+        max_bytes: int | None = None,
+        config: str | None = None,
+        settings: Mapping[str, Any] | None = None,
+        device: str = "auto",
+        threads: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.trees = trees
+        self.depth = depth
+        self.strength = strength
+        self.sweeps = sweeps
+        self.max_seconds = max_seconds
+        self.max_bytes = max_bytes
+        self.config = config
+        self.settings = settings
+        self.device = device
+        self.threads = threads
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+        return tags
+
+    def _inputs(self, X: Any, reset: bool) -> Any:
+        """Frames and texts stay as they are, since their columns' types are for the encoder to find."""
+        if getattr(X, "ndim", 2) != 1 and hasattr(X, "columns"):
+            names = getattr(self, "feature_names_in_", None)
+            if not reset and names is not None and set(names) <= set(X.columns):
+                X = X[list(names)]
+            return validate_data(self, X, reset=reset, skip_check_array=True)
+        if not hasattr(X, "tocsc"):
+            texts = isinstance(X, list | tuple) and all(isinstance(text, str) for text in X)
+            X = np.asarray(X, object if texts else None)
+            if X.size and X.ndim == 1 and any(isinstance(text, str) for text in X):
+                X = X[:, None]
+            if X.dtype.kind == "c" and flatten(self.settings or {}).get("data.layout") == "iq":
+                X = np.stack([X.real, X.imag], axis=-1)
+        return validate_data(
+            self, X, reset=reset, accept_sparse="csc", dtype=None, ensure_all_finite=False, allow_nd=True
+        )
+
+    def _targets(self, y: Any, inputs: Any, dtype: Any) -> NDArray[Any]:
+        if y is None:
+            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        y = column_or_1d(check_array(y, ensure_2d=False, dtype=dtype, input_name="y"), warn=True)
+        check_consistent_length(inputs, y)
+        return y  # type: ignore[no-any-return]
+
+    def _train(self, inputs: Any, targets: NDArray[Any], fixed: dict[str, Any]) -> Model:
+        chosen = {
+            key: getattr(self, name) for name, key in OPTION_OF.items() if getattr(self, name) is not None
+        }
+        if isinstance(self.random_state, Integral):
+            chosen["seed"] = self.random_state
+        elif self.random_state is not None:
+            chosen["seed"] = check_random_state(self.random_state).randint(1 << 31)
+        flags = flatten(self.settings or {}) | chosen | fixed
+        plain = {
+            key: value.item() if isinstance(value, np.generic) else value for key, value in flags.items()
+        }
+        settings = gather(self.config, (), plain)
+        with closing(_open_device(JobOptions(**settings.get("job", {})))) as backend:
+            prepared = prepare(InMemory(inputs, targets, "X"), settings, backend=backend)
+            result = _run(prepared.problem, prepared.config, backend)
+            self.validation_score_ = result.validation.score if result.validation else None
+            if second := prepared.refit(result):
+                result = _run(*second, backend)
+        self.config_, self.device_ = prepared.config, backend.name
+        return prepared.model(result.network)
+
+    def _scores(self, X: Any) -> NDArray[np.int32]:
+        check_is_fitted(self, "model_")
+        return self.model_.scores(InMemory(self._inputs(X, reset=False), name="X"))  # type: ignore[no-any-return]
+
+
+def _open_device(options: JobOptions) -> Backend:
+    if options.device in ("auto", "cuda"):
+        from igl_dist.parallel.placement import find_gpu
+
+        gpu, reason = find_gpu(0)
+        if gpu:
+            return open_backend("cuda", gpu=gpu.index)
+        if options.device == "cuda":
+            raise InputError(f"device='cuda' cannot be used: {reason}")
+    return open_backend("reference" if options.device == "reference" else "cpu", threads=options.threads)
+
+
+def _run(problem: Problem, config: Config, backend: Backend) -> Result:
+    trainer = Trainer(problem, config, backend)
+    for _ in trainer.run():
+        pass
+    return trainer.result()
+
+
+class IGLClassifier(ClassifierMixin, _Estimator):
+    """A classifier of arrays, sparse matrices, data frames or texts. Parameters left at None follow the data.
+
+    `config` is a preset or TOML file, and `settings` holds any further options, such as
+    {"augment.noise": 8}. `class_weight` is "balanced" or a dict by label. Without a `random_state`, the seed
+    is the config's, so every fit repeats. After `fit`, `model_` is the `igl_dist.Model`.
+    """
+
+    def __init__(
+        self,
+        *,
+        trees: int | None = None,
+        depth: int | None = None,
+        strength: float | None = None,
+        sweeps: int | None = None,
+        max_seconds: float | None = None,
+        max_bytes: int | None = None,
+        class_weight: str | Mapping[Any, float] | None = None,
+        config: str | None = None,
+        settings: Mapping[str, Any] | None = None,
+        device: str = "auto",
+        threads: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        shared = {name: value for name, value in locals().items() if name in _Estimator._get_param_names()}
+        super().__init__(**shared)
+        self.class_weight = class_weight
+
+    def fit(self, X: Any, y: Any) -> Self:
+        inputs = self._inputs(X, reset=True)
+        y = self._targets(y, inputs, dtype=None)
+        check_classification_targets(y)
+        classes, indices = np.unique(y, return_inverse=True)
+        if len(classes) < 2:
+            raise InputError(f"y has only one class, {classes.tolist()[0]!r}; training needs at least two")
+        fixed: dict[str, Any] = {"data.task": "classify"}
+        if self.class_weight is not None:
+            fixed["loss.class_weights"] = compute_class_weight(
+                self.class_weight, classes=classes, y=y
+            ).tolist()
+        model = self._train(inputs, indices, fixed)
+        labels = tuple(map(str, classes.tolist()))
+        target = Target(
+            task="classify", labels=labels, integer_labels=y.dtype.kind in "iu", unit=model.target.unit
+        )
+        self.classes_, self.model_ = classes, Model(model.network, model.encoder, target)
+        return self
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        scores = self._scores(X)
+        return self.classes_[scores.argmax(axis=1)]
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """The softmax of the scores, at the temperature that suited the validation rows."""
+        scores = self._scores(X)
+        return self.model_.target.probabilities(scores)
+
+
+class IGLRegressor(RegressorMixin, _Estimator):
+    """A regressor of one target. Its inputs and parameters are those of `IGLClassifier`."""
+
+    def fit(self, X: Any, y: Any) -> Self:
+        inputs = self._inputs(X, reset=True)
+        self.model_ = self._train(
+            inputs, self._targets(y, inputs, dtype=np.float64), {"data.task": "regress"}
+        )
+        return self
+
+    def predict(self, X: Any) -> NDArray[np.float64]:
+        scores = self._scores(X)
+        return self.model_.target.predictions(scores)

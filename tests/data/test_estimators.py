@@ -1,0 +1,117 @@
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from sklearn.base import clone
+from sklearn.feature_extraction.text import HashingVectorizer
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_estimator
+
+from igl_dist import IGLClassifier, IGLRegressor, InputError, load
+from tests.data.samples import reviews, shop_table
+
+QUICK = {
+    "trees": 16,
+    "depth": 2,
+    "strength": 0.3,
+    "sweeps": 2,
+    "threads": 1,
+    "device": "cpu",
+    "settings": {"model.scale": 3, "search.pool": 512, "search.wave": 4, "search.validations": 1},
+}
+
+
+@pytest.mark.parametrize(
+    "estimator", [IGLClassifier(**QUICK), IGLRegressor(**QUICK)], ids=["classifier", "regressor"]
+)
+def test_scikit_learns_checks(estimator):
+    results = check_estimator(estimator, on_skip=None)
+    assert sum(result["status"] == "passed" for result in results) > 40
+
+
+def test_frames_match_by_name_and_survive_pickling(tmp_path):
+    frame = shop_table()
+    inputs, labels = frame.drop(columns="label"), frame["label"]
+    fitted = IGLClassifier(**QUICK).fit(inputs, labels)
+    assert fitted.score(inputs, labels) > 0.8
+    shuffled = frame[frame.columns[::-1]]
+    assert np.array_equal(pickle.loads(pickle.dumps(fitted)).predict(shuffled), fitted.predict(inputs))
+    fitted.model_.save(tmp_path / "model.safetensors")
+    assert np.array_equal(load(tmp_path / "model.safetensors").predict(inputs), fitted.predict(inputs))
+    assert clone(fitted).fit(inputs, labels).model_.digest == fitted.model_.digest
+
+
+def test_a_pickled_estimator_predicts_without_gpu_or_mpi_libraries(tmp_path):
+    inputs = np.random.default_rng(0).normal(size=(80, 3))
+    (tmp_path / "fitted").write_bytes(pickle.dumps(IGLRegressor(**QUICK).fit(inputs, inputs[:, 0])))
+    program = (
+        "import pickle, sys; fitted = pickle.load(open(sys.argv[1], 'rb')); fitted.predict([[0, 1, 2]]);"
+        "print([name for name in ('cupy', 'mpi4py', 'numba') if name in sys.modules])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program, tmp_path / "fitted"], text=True) == "[]\n"
+
+
+def test_sparse_and_dense_give_one_model():
+    matrix = scipy.sparse.random_array((200, 6), density=0.4, rng=0).tocsr()
+    labels = matrix.toarray()[:, 2] > 0
+    sparse, dense = (IGLClassifier(**QUICK).fit(inputs, labels) for inputs in (matrix, matrix.toarray()))
+    assert sparse.model_.digest == dense.model_.digest
+    assert sparse.score(matrix, labels) > 0.9
+
+
+def test_texts_as_they_are_and_through_a_wide_vectoriser():
+    texts, labels = reviews()
+    assert IGLClassifier(**QUICK).fit(texts, labels).score(pd.Series(texts), labels) > 0.9
+    pipeline = make_pipeline(
+        HashingVectorizer(n_features=1 << 16, alternate_sign=False), IGLClassifier(**QUICK)
+    )
+    assert pipeline.fit(texts, labels).score(texts, labels) > 0.9
+
+
+def test_grid_search_finds_the_larger_model():
+    inputs = np.random.default_rng(0).normal(size=(300, 4))
+    search = GridSearchCV(IGLRegressor(**QUICK), {"trees": np.array([1, 16])}, cv=2).fit(
+        inputs, inputs.sum(axis=1)
+    )
+    assert search.best_params_ == {"trees": 16}
+    assert search.best_score_ > 0.6
+
+
+def test_class_weights_raise_the_recall_of_a_rare_class():
+    random = np.random.default_rng(0)
+    rare = random.random(3000) < 0.05
+    inputs = random.normal(size=(3000, 2)) + rare[:, None] * 0.8
+    plain, balanced = (
+        IGLClassifier(**QUICK, class_weight=weight).fit(inputs, rare).predict(inputs[rare]).mean()
+        for weight in (None, "balanced")
+    )
+    assert balanced > plain + 0.3
+
+
+def test_probabilities_are_calibrated_despite_the_margin():
+    random = np.random.default_rng(0)
+    inputs = random.integers(0, 2, (4000, 1))
+    labels = random.random(4000) < np.where(inputs[:, 0], 0.8, 0.2)
+    fitted = IGLClassifier(**QUICK | {"settings": {"loss.margin": 3.0}}).fit(inputs, labels)
+    assert fitted.predict_proba([[0], [1]])[:, 1] == pytest.approx([0.2, 0.8], abs=0.08)
+
+
+def test_an_unknown_setting_is_named():
+    with pytest.raises(InputError, match=r"did you mean 'augment\.noise'"):
+        IGLRegressor(settings={"augment.nose": 1}).fit([[0], [1]], [0, 1])
+
+
+@pytest.mark.gpu
+def test_the_gpu_trains_the_cpus_model():
+    frame = shop_table()
+    cpu, gpu = (
+        IGLClassifier(**QUICK | {"device": device}).fit(frame.drop(columns="label"), frame["label"])
+        for device in ("cpu", "cuda")
+    )
+    assert gpu.device_ == "cuda"
+    assert pickle.loads(pickle.dumps(gpu)).model_.digest == cpu.model_.digest
