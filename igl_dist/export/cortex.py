@@ -12,7 +12,7 @@ import numpy as np
 from igl_dist.errors import InputError
 from igl_dist.export.c_source import TEMPLATES, CSource
 from igl_dist.export.vectors import first_samples
-from igl_dist.export.verify import STRICT_FLAGS, compare, expected_answers, records, run_tool
+from igl_dist.export.verify import compare, expected_answers, records, run_tool
 
 COMPILER, SIZE, EMULATOR = "arm-none-eabi-gcc", "arm-none-eabi-size", "qemu-system-arm"
 TARGET_FLAGS = ("-mcpu=cortex-m0", "-mthumb", "-ffreestanding", "-ffunction-sections", "-fdata-sections")
@@ -50,24 +50,24 @@ def section_bytes(path: Path, prefix: str) -> int:
     return sum(int(row[1]) for row in rows if row and row[0].startswith(prefix))
 
 
-def linked_bytes(code: Path, entries: Sequence[str], scratch: Path, optimisation: str = "-Os") -> int:
+def linked_bytes(code: Path, entries: Sequence[str], scratch: Path, flags: Sequence[str] = ("-Os",)) -> int:
     """The flash that the functions `entries` take, with all that they call and read."""
     alone = scratch / "alone.elf"
     roots = [f"-Wl,--entry={entries[0]}", *(f"-Wl,--undefined={entry}" for entry in entries)]
-    run_tool([COMPILER, *TARGET_FLAGS, optimisation, code, *LINK_FLAGS, *roots, "-o", alone])
+    run_tool([COMPILER, *TARGET_FLAGS, *flags, code, *LINK_FLAGS, *roots, "-o", alone])
     return sum(section_bytes(alone, prefix) for prefix in (".text", ".rodata", ".data"))
 
 
-def measure(source: CSource, folder: Path, batch: Any, optimisation: str = "-Os") -> CortexReport:
+def measure(source: CSource, folder: Path, batch: Any, flags: Sequence[str] = ("-Os",)) -> CortexReport:
     """Runs the export in `folder` on the first samples of `batch`."""
     meter, name = source.model.encoder.meter, source.name
     batch = first_samples(meter, batch, MAX_SAMPLES)
     data, longest = records(meter, batch)
-    compiler: list[str | Path] = [COMPILER, *TARGET_FLAGS, optimisation, "-iquote", folder.resolve()]
+    compiler: list[str | Path] = [COMPILER, *TARGET_FLAGS, *flags, "-iquote", folder.resolve()]
     with TemporaryDirectory(prefix="igl-cortex-") as directory:
         scratch = Path(directory)
         model, driver = scratch / "model.o", scratch / "driver.c"
-        run_tool([*compiler, *STRICT_FLAGS, "-c", folder.resolve() / f"{name}.c", "-o", model])
+        run_tool([*compiler, "-std=c99", "-c", folder.resolve() / f"{name}.c", "-o", model])
         driver.write_text(source.render("driver.c", longest_text=longest))
         files = (model, driver, TEMPLATES / "cortex.c", "-T", TEMPLATES / "cortex.ld")
         run_tool([*compiler, *files, *LINK_FLAGS, "-o", scratch / "board.elf"])
@@ -80,7 +80,7 @@ def measure(source: CSource, folder: Path, batch: Any, optimisation: str = "-Os"
         return CortexReport(
             len(expected),
             section_bytes(model, ".rodata"),
-            linked_bytes(model, [f"{name}_predict"], scratch, optimisation),
+            linked_bytes(model, [f"{name}_predict"], scratch, flags),
             source.state_bytes,
             int(stacks.max()),
             round(ticks.mean() / TICKS_PER_INSTRUCTION),

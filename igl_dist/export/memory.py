@@ -11,7 +11,8 @@ from igl_dist.model.packing import STREAMS, Layout
 # Up to this P, a shared tree runs on 32 positions at once, with one bit mask for each level.
 MAX_MASKED_SCALE = 7
 # What the code may take of the stack. The tests measure it on a Cortex-M0, built with -Os and with -O2.
-STACK_BYTES = {"image": 192, "table": 256, "signal": 512}
+STACK_BYTES = {"image": 160, "table": 256, "signal": 512}
+SHARED_STACK_BYTES = 256
 # (size, alignment) of each type in the struct, on a platform that aligns everything naturally.
 TYPES = {"int64_t": (8, 8), "stream": (16, 4), "node": (16, 4), "int32_t": (4, 4), "uint32_t": (4, 4)}
 TYPES |= {"int16_t": (2, 2), "uint16_t": (2, 2), "uint8_t": (1, 1)}
@@ -95,4 +96,6 @@ def state_bytes(layout: Layout, meter: Meter) -> int:
 
 def ram_bytes(layout: Layout, meter: Meter) -> int:
     """What `--max-ram` bounds. The input, which the caller owns, is not part of it."""
-    return state_bytes(layout, meter) + STACK_BYTES[meter.kind]
+    return state_bytes(layout, meter) + max(
+        STACK_BYTES[meter.kind], SHARED_STACK_BYTES if layout.sharing else 0
+    )

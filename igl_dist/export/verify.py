@@ -23,7 +23,6 @@ from igl_dist.model.encoders.image import ImageMeter
 from igl_dist.model.encoders.table import TableMeter
 from igl_dist.trained import Model
 
-STRICT_FLAGS = ("-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic")
 # The driver's text buffers hold at least this, so that it seldom has to be built again.
 TEXT_BYTES = 1 << 16
 SIGNALS_PER_ONNX_RUN = 1 << 22
@@ -106,9 +105,7 @@ def verify_c(source: CSource, folder: Path, batches: Iterable[Any], compiler: Se
                 capacity = max(TEXT_BYTES, 2 * longest)
                 driver.write_text(source.render("driver.c", longest_text=capacity))
                 files = (folder.resolve() / f"{source.name}.c", driver, TEMPLATES / "host.c")
-                run_tool(
-                    [*compiler, "-O2", *STRICT_FLAGS, "-iquote", folder.resolve(), *files, "-o", program]
-                )
+                run_tool([*compiler, "-O2", "-std=c99", "-iquote", folder.resolve(), *files, "-o", program])
             expected = expected_answers(source, batch)
             found = np.frombuffer(run_tool([program], data), "<i4").reshape(-1, expected.shape[1])
             compare(found, expected, "the C export", samples)

@@ -10,11 +10,19 @@ from igl_dist.model.encoders.table import CategoryColumn, NumberColumn, TableMet
 from igl_dist.model.encoders.text import RULES, find_terms
 from igl_dist.model.target import Target
 from igl_dist.trained import Model
-from tests.deploy.networks import random_network, random_sharing
+from tests.deploy.networks import SHAPES, random_network, random_sharing
 
 KINDS = ("image", "table", "text", "sound", "sensor", "iq")
 LETTERS = list("aabeAB1 .,!?$\0\néÉßĀāĹĺΣσЁёЖж،।กẠạ—€漢字😀\ud800") + [" "] * 6
 SAMPLES = 24
+STRICT_FLAGS = ("-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic")
+# Every encoder under a network that hides nothing, then every shape of network.
+CASES = [
+    *((kind, "reader") for kind in KINDS),
+    *(("image", shape) for shape in SHAPES),
+    ("table", "dag"),
+    ("sound", "conv"),
+]
 
 
 def random_knots(rng, values):
