@@ -1,0 +1,1 @@
+"""Example cluster files for `igl launch`. This package holds data only."""

@@ -1,0 +1,45 @@
+"""`igl launch`."""
+
+import click
+
+# The statuses that igl promises. Launchers make up others, such as the number of a fatal signal.
+KNOWN_STATUSES = (0, 2, 75)
+
+
+@click.command("launch")
+@click.argument("cluster", metavar="CLUSTER.toml")
+@click.argument("arguments", nargs=-1, metavar="-- train ...")
+@click.option("--dry-run", is_flag=True, help="Print the command or the Slurm script, and start nothing.")
+@click.option("--ranks", type=int, metavar="N", help="Use only the cluster's first N ranks.")
+@click.option(
+    "--foreground", is_flag=True, help="Under Slurm, run with srun and wait, instead of submitting."
+)
+@click.option("--example", is_flag=True, help="Print the example of this name, to copy and edit.")
+@click.pass_context
+def command(
+    context: click.Context,
+    cluster: str,
+    arguments: tuple[str, ...],
+    dry_run: bool,
+    ranks: int | None,
+    foreground: bool,
+    example: bool,
+) -> None:
+    """Run `igl train` or `igl doctor` on the machines that a cluster file describes.
+
+    CLUSTER is a file, or one of the examples: laptop, workstation, node-8gpu, multi-host, slurm.
+
+    \b
+    igl launch laptop -- train digits --out runs/digits
+    igl launch slurm --example > site.toml
+    igl launch site.toml --dry-run -- train data.csv --out runs/first
+    """
+    from igl_launch import example_text, launch, preview
+
+    if example:
+        click.echo(example_text(cluster), nl=False)
+    elif dry_run:
+        click.echo(preview(cluster, arguments, ranks=ranks, foreground=foreground), nl=False)
+    else:
+        status = launch(cluster, arguments, ranks=ranks, foreground=foreground)
+        context.exit(status if status in KNOWN_STATUSES else 1)

@@ -1,0 +1,102 @@
+"""What every rank runs, and with which variables, whatever starts it."""
+
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import click
+
+import igl_dist
+from igl_dist.cli.main import igl
+from igl_dist.cli.train import flag_settings
+from igl_dist.config.job import JobOptions
+from igl_dist.config.loading import gather
+from igl_dist.errors import InputError
+from igl_dist.parallel.sharding import parse_grid
+
+from .cluster import Cluster
+
+COMMANDS = ("train", "doctor")
+DOCTOR_OPTIONS = ("device", "transport", "share_gpu")
+
+
+@dataclass(frozen=True)
+class Program:
+    start: list[str]  # Python, and the name of the igl command
+    arguments: list[str]
+
+    @property
+    def trains(self) -> bool:
+        return self.start[-1] == "train"
+
+    @property
+    def words(self) -> list[str]:
+        return [*self.start, *self.arguments]
+
+
+def make_program(cluster: Cluster, arguments: Sequence[str], ranks: int) -> Program:
+    """Checked here, so that a typing error does not cost a wait in the queue."""
+    if not arguments or arguments[0] not in COMMANDS:
+        raise InputError("say what to launch after --: `train DATA --out RUN ...`, or `doctor`")
+    name, *own = arguments
+    for argument in own:
+        if argument == ":":
+            raise InputError("launchers read a lone ':' as the start of another program; write it as ./:")
+        if "\0" in argument:
+            raise InputError(f"the argument {argument!r} holds a NUL character")
+    # The cluster's come first, so that the user's own override them.
+    spelled = [*_job_arguments(cluster.job, name), *own]
+    _check(name, spelled, ranks)
+    return Program([*python_module(cluster, "igl_dist"), name], spelled)
+
+
+def python_module(cluster: Cluster, module: str) -> list[str]:
+    # -P keeps a stray numpy.py in the working folder from being imported. A source tree needs that folder.
+    in_source_tree = Path(igl_dist.__file__).resolve().parents[1] == Path.cwd()
+    return [cluster.environment.python or sys.executable, *([] if in_source_tree else ["-P"]), "-m", module]
+
+
+def _job_arguments(job: JobOptions, name: str) -> list[str]:
+    chosen = job.model_dump(exclude_unset=True)
+    if name == "train":
+        return [f"--set=job.{key}={str(value).lower()}" for key, value in chosen.items()]
+    flags = {f"--{key.replace('_', '-')}": chosen[key] for key in DOCTOR_OPTIONS if chosen.get(key)}
+    return [flag if value is True else f"{flag}={value}" for flag, value in flags.items()]
+
+
+def _check(name: str, arguments: list[str], ranks: int) -> None:
+    command = igl.get_command(click.Context(igl), name)
+    assert command is not None
+    try:
+        given = command.make_context(name, list(arguments), help_option_names=[]).params
+    except click.UsageError as error:
+        raise InputError(f"igl {name}: {error.format_message()}") from None
+    if name == "train":
+        if not (given["out"] or given["dry_run"]):
+            raise InputError("igl train: Missing option '--out'.")
+        settings = gather(given["config"], given["assignments"], flag_settings(given))
+        parse_grid(JobOptions(**settings.get("job", {})).shard, ranks)
+
+
+def variables(cluster: Cluster) -> dict[str, str]:
+    """What the cluster file sets in every rank's environment."""
+    hosts, chosen = cluster.hosts, {}
+    if hosts.gpus:
+        # CUDA's own order puts the fastest GPU first, which need not be nvidia-smi's.
+        chosen["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
+        chosen["CUDA_VISIBLE_DEVICES"] = ",".join(map(str, hosts.gpus))
+    if hosts.interface:
+        chosen["NCCL_SOCKET_IFNAME"] = hosts.interface
+    if cluster.mpi.library:
+        chosen["MPI4PY_LIBMPI"] = cluster.mpi.library
+    for key, value in cluster.nccl.model_dump(exclude_none=True).items():
+        chosen[f"NCCL_{key.upper()}"] = str(int(value) if isinstance(value, bool) else value)
+    return chosen | cluster.environment.variables
+
+
+def working_folder() -> str:
+    """As the shell spells it: other hosts may know only the symbolic link."""
+    spelled = Path(os.environ.get("PWD", ""))
+    return str(spelled if spelled.is_absolute() and spelled.resolve() == Path.cwd() else Path.cwd())

@@ -1,0 +1,77 @@
+"""The Slurm batch script, and the `srun` command inside it."""
+
+from .cluster import Cluster
+from .program import Program, variables, working_folder
+from .shell import render
+from .supervising import STOPPED_STATUS
+
+# Once one rank has exited, the others have this long. Killing them at once would hide their status 75.
+EXIT_SECONDS = 60
+
+
+def batch_script(cluster: Cluster, program: Program, ranks: int) -> str:
+    slurm = cluster.slurm
+    batch_options = [
+        f"--output={slurm.log}",
+        "--open-mode=append",
+        "--requeue" if slurm.requeues else "--no-requeue",
+    ]
+    return render(
+        "batch.sh.j2",
+        allocation=[*_allocation(cluster, ranks), *batch_options, *slurm.options],
+        folder=working_folder(),
+        modules=cluster.environment.modules,
+        variables=variables(cluster),
+        resumable=program.trains,
+        before_resume=["srun", *_binding(cluster), *_step(cluster), *program.start],
+        after_resume=program.arguments,
+        stopped=STOPPED_STATUS,
+        requeues=slurm.requeues,
+    )
+
+
+def srun_command(cluster: Cluster, ranks: int) -> list[str]:
+    """All that stands before the program, for a job that waits for its own allocation or runs inside one."""
+    return ["srun", *_allocation(cluster, ranks), *cluster.slurm.options, *_step(cluster)]
+
+
+def _allocation(cluster: Cluster, ranks: int) -> list[str]:
+    slurm, seats = cluster.slurm, cluster.first_seats(ranks)
+    per_node = seats[0][1]
+    gpus = 1 if cluster.job.share_gpu else per_node
+    options = {
+        "job-name": slurm.name,
+        "partition": slurm.partition,
+        "account": slurm.account,
+        "nodes": len(seats),
+        "ntasks": ranks,
+        "ntasks-per-node": per_node,
+        "cpus-per-task": cluster.hosts.cores_per_rank,
+        # Not --gpus-per-task: it hides a host's other GPUs from each rank, and NCCL then fails.
+        "gpus-per-node": _asks_for_gpus(cluster) and ":".join(filter(None, [slurm.gpu_type, str(gpus)])),
+        "mem": slurm.memory,
+        "time": slurm.time,
+        "signal": f"USR1@{slurm.warning_seconds}",
+    }
+    return [f"--{name}={value}" for name, value in options.items() if value]
+
+
+def _asks_for_gpus(cluster: Cluster) -> bool:
+    return cluster.job.device == "cuda" or cluster.slurm.gpu_type is not None
+
+
+def _binding(cluster: Cluster) -> list[str]:
+    """Some versions of `srun` do not inherit this from the batch job."""
+    cores = cluster.hosts.cores_per_rank
+    return [f"--cpus-per-task={cores}"] if cores else []
+
+
+def _step(cluster: Cluster) -> list[str]:
+    return [
+        f"--mpi={cluster.slurm.mpi}",
+        f"--cpu-bind={'cores' if cluster.hosts.cores_per_rank else 'none'}",
+        "--export=ALL",
+        "--kill-on-bad-exit=0",
+        f"--wait={EXIT_SECONDS}",
+        *cluster.mpi.options,
+    ]
