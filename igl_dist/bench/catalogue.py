@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+DEFAULT = "default"  # the group that runs when none is named
+ALL = "all"
+
 
 @dataclass(frozen=True)
 class Benchmark:
@@ -12,11 +15,16 @@ class Benchmark:
 
 
 BENCHMARKS = {
-    "profile": Benchmark("igl_dist.bench.profile:run", "One config: throughput, stages, memory and energy."),
-    "kernels": Benchmark("igl_dist.bench.kernels:run", "Each hot kernel against the GPU's limits.", gpu=True),
+    "profile": Benchmark(
+        "igl_dist.bench.profile:run", "One config's throughput, stages, memory and energy.", group=DEFAULT
+    ),
+    "kernels": Benchmark(
+        "igl_dist.bench.kernels:run", "Its hot kernels against the GPU's limits.", gpu=True, group=DEFAULT
+    ),
     "presets": Benchmark("igl_dist.bench.presets:run", "Accuracy, time and size of the image presets."),
-    "command": Benchmark("igl_dist.bench.command:run", "Time and memory of whole `igl train` commands."),
     "races": Benchmark("igl_dist.bench.races:run", "Time to a test accuracy, against PyTorch peers."),
+    "command": Benchmark("igl_dist.bench.commands:on_gpu", "A whole `igl train` command.", gpu=True),
+    "cpu": Benchmark("igl_dist.bench.commands:on_cpu", "Whole `igl train` commands on two CPU cores."),
     "evaluators": Benchmark(
         "igl_dist.bench.ablations:evaluators", "Direct against tabulated evaluation.", group="ablations"
     ),

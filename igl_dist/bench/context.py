@@ -45,7 +45,11 @@ class Context:
 
     def source(self, name: str) -> str:
         """A DATA argument: the user's, or else the data set `name`."""
-        return self.data or find_data(name)
+        return self.data or (name if name == "digits" else find_data(name))
+
+    def refuse_validation(self) -> None:
+        if self.validation:
+            raise Unavailable("it always measures on test data, which --validation rules out")
 
     def settings(self, preset: str | None, fixed: Mapping[str, Any] = {}) -> dict[str, Any]:
         """A preset, then the benchmark's `fixed` options, then the user's."""

@@ -1,0 +1,13 @@
+// Keeps both integer pipes of a multiprocessor full: each round is 8 products and 8 logic operations.
+extern "C" __global__ void mix_integers(unsigned* results, int rounds, unsigned factor, unsigned mask) {
+    unsigned values[8], total = 0;
+#pragma unroll
+    for (int index = 0; index < 8; ++index) values[index] = threadIdx.x * 8 + index;
+#pragma unroll 16
+    for (int round = 0; round < rounds; ++round)
+#pragma unroll
+        for (int index = 0; index < 8; ++index) values[index] = (values[index] * factor) ^ mask;
+#pragma unroll
+    for (int index = 0; index < 8; ++index) total += values[index];
+    results[blockIdx.x * blockDim.x + threadIdx.x] = total;
+}

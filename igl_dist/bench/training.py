@@ -1,0 +1,146 @@
+"""Training runs for the benchmarks: the loop that `igl train` runs, in this process and with no folder."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from igl_dist.backends import open_backend
+from igl_dist.backends.base import Backend
+from igl_dist.bench.context import Context
+from igl_dist.bench.gpu import MemoryMeter
+from igl_dist.bench.report import Row, spread
+from igl_dist.config import Config
+from igl_dist.config.loading import flatten, resolve
+from igl_dist.data.preparation import Prepared, prepare
+from igl_dist.search.problem import Problem, Samples
+from igl_dist.search.records import Progress, Result
+from igl_dist.search.trainer import Trainer, digest_of
+
+CHECK_WAVES = 2
+CHECK_SAMPLES = 512
+EXACT = "a short run gives the reference backend's digest"
+
+
+def changed(config: Config, options: Mapping[str, Any]) -> Config:
+    return resolve(options, config.model_dump(mode="json"))
+
+
+def shown(config: Config) -> dict[str, Any]:
+    """The options that differ from their declared defaults."""
+    return flatten(config.model_dump(mode="json", exclude_defaults=True, exclude={"job"}))
+
+
+class Run:
+    """One fit. Building it uploads, compiles and warms up."""
+
+    def __init__(self, problem: Problem, config: Config, backend: Backend) -> None:
+        memory = MemoryMeter() if backend.name == "cuda" else None
+        self.config, self.backend = config, backend
+        self.trainer = Trainer(problem, config, backend)
+        # The loop allocates everything before its first wave.
+        self.peak_bytes = memory.peak_bytes() if memory else None
+        self.pauses: list[Progress] = []
+        self._untrained = self.trainer.waves.state()
+
+    def train(self) -> Iterator[Progress]:
+        for progress in self.trainer.run():
+            self.pauses.append(progress)
+            yield progress
+
+    def finish(self) -> Result:
+        for _ in self.train():
+            pass
+        return self.trainer.result()
+
+    def rehearse(self) -> Iterator[None]:
+        """Run the same waves again from the start, without validation. Yields where training paused."""
+        loop, done = self.trainer.waves, 0
+        loop.restore(self._untrained, 0)
+        for pause in self.pauses:
+            for wave in range(done, pause.wave):
+                loop.run(wave)
+            self.backend.synchronize()
+            done = pause.wave
+            yield
+
+
+@dataclass(frozen=True)
+class Outcome:
+    score: float | None  # accuracy or R2: on the test data, or under `--validation` on the held-out rows
+    train_seconds: float
+    nodes: int
+    packed_bytes: int
+    peak_bytes: int | None
+    result: Result  # of the first fit
+
+
+def fit(context: Context, prepared: Prepared, run: Run) -> Outcome:
+    """Finish `run` and do the rest of what `igl train` does: any second fit, pruning, and the test."""
+    first = last = run.finish()
+    seconds = first.train_seconds
+    if not context.validation and (second := prepared.refit(first)):
+        problem, config = second
+        again = changed(run.config, {"stop": config.stop.model_dump()})
+        last = Run(problem, again, context.backend()).finish()
+        seconds += last.train_seconds
+    model = prepared.model(last.network)
+    if context.validation:
+        score = first.validation.score if first.validation else None
+    else:
+        score = next(iter(prepared.test_metrics(model, context.device).values()), None)
+    return Outcome(score, seconds, model.network.graph.nodes, model.packed_bytes, run.peak_bytes, first)
+
+
+def fit_seeds(
+    context: Context, prepared: Prepared, seeds: range, options: Mapping[str, Any] = {}
+) -> list[Outcome]:
+    """On one split of the data. `options` may not concern the data or its encoding."""
+    configs = (changed(prepared.config, {**options, "seed": seed}) for seed in seeds)
+    return [fit(context, prepared, Run(prepared.problem, config, context.backend())) for config in configs]
+
+
+def summarise(context: Context, outcomes: Sequence[Outcome], task: str = "classify") -> Row:
+    data = "validation" if context.validation else "test"
+    scores = [percent(outcome.score) if task == "classify" else outcome.score for outcome in outcomes]
+    return {
+        f"{data} {'accuracy %' if task == 'classify' else 'R2'}": spread(scores),
+        "train seconds": spread(outcome.train_seconds for outcome in outcomes),
+    }
+
+
+def evaluations_per_second(outcome: Outcome) -> float:
+    work = outcome.result.work
+    return (work.tabulated_evaluations + work.direct_evaluations) / outcome.result.train_seconds
+
+
+def megabytes(peaks: Iterable[int | None]) -> float | None:
+    return max((peak / 1e6 for peak in peaks if peak is not None), default=None)
+
+
+def open_data(context: Context, name: str, preset: str | None, options: Mapping[str, Any] = {}) -> Prepared:
+    return prepare(context.source(name), context.settings(preset, options))
+
+
+def first_rows(samples: Samples, rows: int) -> Samples:
+    return Samples(samples.measurements[:rows], samples.targets[:rows], 0, min(rows, samples.total))
+
+
+def percent(share: float | None) -> float | None:
+    return None if share is None else round(100 * share, 4)
+
+
+def matches_reference(problem: Problem, config: Config, backend: Backend) -> bool:
+    """Whether a few waves give the NumPy reference's digest.
+
+    The model and the waves keep their shape, so the same kernels run; the samples are cut to suit NumPy.
+    """
+    rows = min(problem.train.total, CHECK_SAMPLES)
+    small = replace(problem, train=first_rows(problem.train, rows), valid=first_rows(problem.valid, 0))
+    sizes = {"search.pool": rows, "search.batch": rows // 2 + 1, "search.final_batch": rows // 2 + 1}
+    short = changed(config, sizes | {"stop.waves": CHECK_WAVES, "stop.max_seconds": None})
+    digests = []
+    for candidate in (backend, open_backend("reference")):
+        run = Run(small, short, candidate)
+        run.finish()
+        digests.append(digest_of(run.trainer.state().arrays))
+    return digests[0] == digests[1]
