@@ -13,11 +13,21 @@ class Shape:
     rows: int  # in the training part, validation included
     scores: int  # classes, or 1 for regression
     measurements: int
+    numbers: int  # the measurements that have more than two values
     image: tuple[int, int, int] | None
 
 
 def validation_share(rows: int) -> float:
     return min(0.15, 3000 / rows) if rows <= 300_000 else min(0.01, 20000 / rows)
+
+
+def size_defaults(rows: int) -> Defaults:
+    """What must be known before the encoder is fitted."""
+    return {"data.refit": rows <= 20000}
+
+
+def refit_waves(best: int, last: int, validation_rows: int) -> int:
+    return max(1, best)
 
 
 def shape_defaults(shape: Shape, chosen: Mapping[str, Any]) -> Defaults:

@@ -60,6 +60,7 @@ class Dataset(ABC):
     """Numbered samples. `truth` holds their labels or values, as written."""
 
     fitting_rows = 100_000
+    is_sparse = False
 
     def __init__(self, name: str, rows: int, truth: Cells | None) -> None:
         if rows < 1:

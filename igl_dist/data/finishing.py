@@ -10,6 +10,7 @@ from igl_dist.model.network import Network
 from igl_dist.model.pruning import prune
 
 CALIBRATION_ROWS = 1000
+CALIBRATION_WORK = 10_000_000
 TEMPERATURES = np.array([4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 24, 28, 32, 40, 48]) / 16
 
 
@@ -29,10 +30,16 @@ def compact(network: Network, encoder: Encoder) -> tuple[Network, Encoder]:
     return replace(network, graph=graph), encoder.keep(used)
 
 
-def calibrate(scores: NDArray[np.int32], classes: NDArray[np.int32], unit: float) -> float:
+def calibrate(network: Network, levels: NDArray[np.uint8], classes: NDArray[np.int32], unit: float) -> float:
     """The logits per unit of score, near `unit`, under which held-out `classes` are most likely."""
     if not len(classes):
         return unit
+    # A shared network is run at every position, so it gets fewer rows for the same work.
+    positions = int(np.prod(network.sharing.positions)) if network.sharing else 1
+    step = (
+        min(-(-len(classes) * positions * network.graph.nodes // CALIBRATION_WORK), len(classes) // 100) or 1
+    )
+    scores, classes = network.scores(levels[::step]), classes[::step]
     behind = scores.astype(np.float64) - scores.max(axis=1, keepdims=True)
     # Allow for one error more than was seen, or a small, flawless sample would ask for certainty.
     doubt = 1 / (len(classes) + 2)

@@ -24,7 +24,7 @@ def fit_decimals(values: NDArray[Any]) -> int:
     sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
     if not len(sizes):
         return 0
-    usual = np.sort(sizes)[(len(sizes) - 1) * 99 // 100]
+    usual = np.sort(sizes)[len(sizes) * 99 // 100]
     exponent = int(f"{usual:e}".partition("e")[2])
     most = int(np.clip(8 - exponent, 2 - MAX_DECIMALS, MAX_DECIMALS))
     while most > -MAX_DECIMALS and shift_point(usual, most) * HEADROOM > MAX_VALUE:

@@ -1,11 +1,8 @@
 """The text of `--dry-run`."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from igl_dist.config import Config
-from igl_dist.data.dataset import Dataset
 from igl_dist.data.targets import listing
 from igl_dist.model.encoders import Encoder
 from igl_dist.model.encoders.table import Column
@@ -15,16 +12,15 @@ from igl_dist.search.problem import TARGET_ONE
 MAX_LISTED_COLUMNS = 200
 
 
-def describe_plan(
-    data: Dataset, target: Target, encoder: Encoder, training: int, held: int, test: int | None
-) -> Callable[[Config, bool], str]:
-    """Describes the data now, so that it need not be kept, and the config when the result is called."""
+def describe_data(
+    name: str, target: Target, encoder: Encoder, training: int, held: int, test: int | None
+) -> list[str]:
     column = f" {target.column!r}" if target.column else ""
     goal = f"{len(target.labels)} classes: {listing(target.labels, 12)}"
     if target.task == "regress":
         goal = f"mean {target.offset:.6g}, standard deviation {target.unit * TARGET_ONE:.6g}"
     lines = [
-        f"Data        {data.name}: {encoder.meter.describe()}",
+        f"Data        {name}: {encoder.meter.describe()}",
         f"Samples     {training:,} training, {held:,} validation" + (f", {test:,} test" if test else ""),
         f"Task        {target.task}{column}; {goal}",
         f"Inputs      {encoder.meter.measurements:,} measurements in {encoder.channels:,} channels",
@@ -39,7 +35,7 @@ def describe_plan(
             lines.append(f"  and {len(columns) - MAX_LISTED_COLUMNS:,} more")
     elif encoder.meter.kind == "signal" and encoder.meter.source == "sensor":
         lines += [f"  {axis.name}  number, a channel of the signal" for axis in encoder.meter.axes]
-    return lambda config, refits: "\n".join([*lines, *_describe_config(config, refits)])
+    return lines
 
 
 def describe_column(column: Column) -> str:
@@ -55,7 +51,7 @@ def describe_column(column: Column) -> str:
     return ", ".join(parts + ["some missing"] * column.flags_missing)
 
 
-def _describe_config(config: Config, refits: bool) -> list[str]:
+def describe_config(config: Config, refits: bool) -> list[str]:
     model, search = config.model, config.search
     size = f" of {model.trees:,} trees of depth {model.depth}" if model.topology in ("forest", "conv") else ""
     return [

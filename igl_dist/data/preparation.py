@@ -1,7 +1,7 @@
 """From DATA and settings to a training problem, and from the trained network to a model."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -10,22 +10,24 @@ import numpy as np
 
 from igl_dist.backends.base import Backend
 from igl_dist.config import Config
-from igl_dist.config.defaults import Shape, shape_defaults, validation_share
-from igl_dist.config.loading import flatten, resolve
-from igl_dist.data import limits, targets
-from igl_dist.data.dataset import Dataset, Fitting, Reading, Selection, as_rows
+from igl_dist.config.defaults import refit_waves
+from igl_dist.config.loading import resolve
+from igl_dist.data import targets
+from igl_dist.data.dataset import Dataset, Reading, Selection, as_rows
 from igl_dist.data.finishing import CALIBRATION_ROWS, calibrate, compact
-from igl_dist.data.plan import describe_plan
-from igl_dist.data.sources import Source, find_parts, open_part, whole
-from igl_dist.data.synthetic import CLASSES, Synthetic
+from igl_dist.data.plan import describe_config, describe_data
+from igl_dist.data.sources import Part, Source, find_parts, open_part, whole
+from igl_dist.data.synthetic import Synthetic
+from igl_dist.data.training_part import TrainingPart
 from igl_dist.errors import InputError
-from igl_dist.model.encoders import Encoder, Meter
-from igl_dist.model.hashing import Stream, make_key, permutation
 from igl_dist.model.network import Network
-from igl_dist.model.target import Target
+from igl_dist.search.objective import score_unit
 from igl_dist.search.problem import Problem, Samples, share
 from igl_dist.search.records import Result
 from igl_dist.trained import Model
+
+Shard = tuple[int, int]  # this sample shard, and how many there are
+WHOLE = (0, 1)
 
 
 def prepare(
@@ -34,123 +36,92 @@ def prepare(
     *,
     test: Source = None,
     valid: Source = None,
-    shard: tuple[int, int] = (0, 1),
+    shard: Shard = WHOLE,
     backend: Backend | None = None,
 ) -> "Prepared":
-    """Read, split and encode. `shard` is (this sample shard, sample shards); it keeps only its own rows.
-
-    With a CUDA `backend`, signals are encoded on the GPU, to the same bytes.
-    """
+    """Read, split and encode, keeping only this shard's rows. A CUDA `backend` encodes signals on the GPU."""
     parts = find_parts(source)
     if "train" not in parts:
         raise InputError(f"{source} has no training part")
-    parts |= {
-        name: whole(given, name) for name, given in (("test", test), ("valid", valid)) if given is not None
-    }
+    given = {"test": test, "valid": valid}
+    parts |= {name: whole(other, name) for name, other in given.items() if other is not None}
     return Prepared(parts, settings, shard, backend)
 
 
 class Prepared:
     def __init__(
-        self,
-        parts: dict[str, Any],
-        settings: Mapping[str, Any],
-        shard: tuple[int, int],
-        backend: Backend | None,
+        self, parts: dict[str, Part], settings: Mapping[str, Any], shard: Shard, backend: Backend | None
     ) -> None:
-        self._parts, self._shard, self._backend = parts, shard, backend
+        self._backend, self._test_part = backend, parts.get("test")
         self._first_fit: Network | None = None
-        chosen = resolve(settings)
-        self._options = chosen.data
-        data = open_part(parts["train"], Reading(chosen.data))
-        limits.check(data.name, data.rows, limits.MAX_ROWS, "samples")
-        training, held, meter = self._fit(data, chosen)
-        self._reading = Reading(chosen.data, meter, self.target)
-
-        shape = _shape(meter, data.rows, self.target.scores)
-        defaults = shape_defaults(shape, flatten(settings))
-        self.config: Config = resolve(settings, defaults | {"data.target": data.target_column})
-        _check_objective(self.config, self.target)
-        options, grid = self.config.data, chosen.model.topology == "conv"
-        self.encoder = Encoder.build(meter, self.config.model.scale, options.ramps, options.gamma, grid)
-
+        data = open_part(parts["train"], Reading(resolve(settings).data))
+        part = TrainingPart(data, settings, "valid" not in parts, backend)
+        self.config = part.config()
+        self.target, self.encoder = part.target, part.encoder(self.config)
+        # The other parts are read as `eval` would read them.
+        self._reading = Reading(self.config.data, self.encoder.meter, self.target)
         self.fingerprint = {"training data": _fingerprint(data)}
-        validation = data
+
+        # The second fit takes in the rows that were split off, never a validation set that the user gave.
+        refits = self.config.data.refit and len(part.held) > 0
+        training = validation = self._sampler(data, encode_once=refits)
+        held = part.held
         if "valid" in parts:
-            validation = open_part(parts["valid"], self._reading)
-            self.fingerprint["validation data"] = _fingerprint(validation)
-            held = np.flatnonzero(targets.encode(validation, self.target) != targets.UNKNOWN)
-            if self.target.task == "regress":
-                held = np.arange(validation.rows)
+            other = open_part(parts["valid"], self._reading)
+            self.fingerprint["validation data"] = _fingerprint(other)
+            validation, held = self._sampler(other, encode_once=False), self._known_rows(other, data.notes)
+        shape = part.shape(self.config.data)
         self.problem = Problem(
             self.target.task,
             self.target.scores,
             self.encoder.channel_map(),
-            self._samples(data, training, shard),
-            self._samples(validation, held, shard),
-            shape.image if shape.kind == "image" or grid else None,
+            training(part.training, shard),
+            validation(held, shard),
+            shape.image if shape.kind == "image" or self.config.model.topology == "conv" else None,
         )
-        spread = as_rows(held[:: max(1, -(-len(held) // CALIBRATION_ROWS))])
-        self._calibration = self._samples(validation, spread, (0, 1))
-        # The second fit takes in the rows that were split off, never a validation set that the user gave.
-        refits = options.refit and validation is data and len(held) > 0
-        self._all_rows = self._samples(data, range(data.rows), shard) if refits else None
+        self._calibration = validation(held[:: max(1, -(-len(held) // CALIBRATION_ROWS))], WHOLE)
+        self._all_rows = training(range(data.rows), shard) if refits else None
 
-        test_rows = None
-        if "test" in parts and shard[0] == 0:
-            test_rows = self._check_test()
-        self.warnings: list[str] = data.notes
-        self._plan = describe_plan(data, self.target, self.encoder, len(training), len(held), test_rows)
-
-    def _fit(self, data: Dataset, chosen: Config) -> tuple[Selection, Selection, Meter]:
-        """Split `data`, and fit the target and the meter on its training side."""
-        options = chosen.data
-        task = next((task for task in (options.task, data.task) if task != "auto"), None)
-        if task is None and chosen.loss.objective in ("squared", "absolute"):
-            task = "regress"
-        if isinstance(data, Synthetic):
-            if task == "regress":
-                raise InputError(f"{data.name} has classes, not values to regress on")
-            self.target = Target(task="classify", labels=tuple(map(str, range(CLASSES))), integer_labels=True)
-            strata = np.zeros(0, np.int32)
-        elif data.truth is None:
-            raise InputError(f"{data.name} has no labels to train on")
-        elif (task or targets.choose_task(data.truth)) == "classify":
-            self.target = targets.fit_classes(data)
-            strata = targets.encode(data, self.target)
-        else:
-            task, strata = "regress", targets.quarters(targets.true_values(data))
-
-        held_share = validation_share(data.rows) if options.validation is None else options.validation
-        split_key = make_key(chosen.seed, Stream.SPLIT)
-        training, held = data.split(0 if "valid" in self._parts else held_share, strata, split_key)
-        rows = as_rows(training[:0])
-        if not isinstance(data, Synthetic):
-            order = permutation(make_key(chosen.seed, Stream.ENCODER), len(training))
-            rows = as_rows(training)[order[: data.fitting_rows]]
-        if task == "regress":
-            self.target = targets.fit_values(data, as_rows(training))
-        meter = data.fit_meter(
-            Fitting(rows, strata[rows], options, chosen.model.topology == "conv", self._backend)
+        test_rows = self._check_test(data.notes) if self._test_part is not None and shard[0] == 0 else None
+        self.warnings = list(dict.fromkeys(data.notes))
+        self._description = describe_data(
+            data.name, self.target, self.encoder, len(part.training), len(held), test_rows
         )
-        limits.check(data.name, meter.measurements, limits.MAX_MEASUREMENTS, "measurements in each sample")
-        return training, held, meter
 
-    def _samples(self, data: Dataset, rows: Selection, shard: tuple[int, int]) -> Samples:
-        own = share(len(rows), *shard)
-        mine = rows[own.start : own.stop]
-        measurements = data.measure(self.encoder.meter, mine, self._backend)
-        if isinstance(data, Synthetic) and data.truth is None:
-            return Samples(measurements, data.classes(mine), own.start, len(rows))
-        return Samples(measurements, targets.encode(data, self.target)[as_rows(mine)], own.start, len(rows))
+    def _sampler(self, data: Dataset, encode_once: bool) -> Callable[[Selection, Shard], Samples]:
+        """`encode_once` is for small data whose rows are all asked for twice."""
+        meter = self.encoder.meter
+        everything = data.measure(meter, range(data.rows), self._backend) if encode_once else None
+        truth = data.classes if isinstance(data, Synthetic) else targets.encode(data, self.target).take
+
+        def samples(rows: Selection, shard: Shard) -> Samples:
+            own = share(len(rows), *shard)
+            mine = as_rows(rows[own.start : own.stop])
+            measurements = (
+                data.measure(meter, mine, self._backend) if everything is None else everything[mine]
+            )
+            return Samples(measurements, truth(mine), own.start, len(rows))
+
+        return samples
+
+    def _known_rows(self, data: Dataset, notes: list[str]) -> Selection:
+        encoded = targets.encode(data, self.target)
+        if self.target.task == "regress":
+            return range(data.rows)
+        known = np.flatnonzero(encoded != targets.UNKNOWN)
+        if len(known) < data.rows:
+            notes.append(
+                f"{data.rows - len(known):,} sample(s) of {data.name} have a label that training lacks"
+            )
+        return known
 
     @cached_property
     def _test(self) -> Dataset:
-        return open_part(self._parts["test"], self._reading)
+        return open_part(self._test_part, self._reading)
 
-    def _check_test(self) -> int:
+    def _check_test(self, notes: list[str]) -> int:
         """Read all of the test part now, so that a fault in it does not come to light after training."""
-        targets.encode(self._test, self.target)
+        self._known_rows(self._test, notes)
         for rows in self._test.passes(self.encoder.meter, range(self._test.rows)):
             self._test.inputs(self.encoder.meter, rows)
         return self._test.rows
@@ -161,66 +132,39 @@ class Prepared:
 
     def describe(self) -> str:
         """What was read, each column's type, and the plan."""
-        return self._plan(self.config, self._all_rows is not None)
+        return "\n".join([*self._description, *describe_config(self.config, self._all_rows is not None)])
 
     def refit(self, result: Result) -> tuple[Problem, Config] | None:
-        """The second fit of small data: on all training rows, for as many waves as validated best.
+        """The second fit of small data: on all training rows, for as long as validation suggests.
 
         A run that was told to stop early, by the clock, a wave or a target, has none.
         """
-        if (
-            self._all_rows is None
-            or result.validation is None
-            or result.stop_reason not in ("sweeps", "plateau")
-        ):
+        if self._all_rows is None or not result.validation or result.stop_reason not in ("sweeps", "plateau"):
             return None
         self._first_fit = result.network
         valid = self.problem.valid
         nothing = Samples(valid.measurements[:0], valid.targets[:0], 0, 0)
-        ending = {
-            "waves": max(1, result.validation.wave),
-            "target": None,
-            "patience": None,
-            "max_seconds": None,
-        }
+        waves = refit_waves(result.validation.wave, result.waves, valid.total)
+        ending = {"waves": waves, "target": None, "patience": None, "max_seconds": None}
         config = self.config.model_copy(update={"stop": self.config.stop.model_copy(update=ending)})
         return replace(self.problem, train=self._all_rows, valid=nothing), config
 
     def model(self, network: Network) -> Model:
         """`network` pruned, with just the part of the encoder that it reads."""
-        from igl_dist.search.objective import score_unit
-
         unit = score_unit(self.config)
         if self.target.task == "regress":
             unit *= self.target.unit
         else:
             # After a second fit, only the first one's network has not seen the validation rows.
             levels = self.problem.channels.levels(self._calibration.measurements)
-            unit = calibrate((self._first_fit or network).scores(levels), self._calibration.targets, unit)
+            unit = calibrate(self._first_fit or network, levels, self._calibration.targets, unit)
         return Model(*compact(network, self.encoder), self.target.model_copy(update={"unit": unit}))
 
     def test_metrics(self, model: Model, device: str = "cpu") -> dict[str, float]:
-        if "test" not in self._parts:
+        if self._test_part is None:
             return {}
         report = model.evaluate(self._test, device=device)
         return {f"test_{name}": report[name] for name in ("accuracy", "r2") if name in report}
-
-
-def _shape(meter: Meter, rows: int, scores: int) -> Shape:
-    if meter.kind == "image":
-        return Shape("image", rows, scores, meter.measurements, meter.shape)
-    if meter.kind == "signal":
-        grid = (meter.measurements // meter.averages, 1, meter.averages)
-        return Shape("signal", rows, scores, meter.measurements, grid)
-    words = sum(len(column.keys) for column in meter.columns if column.type == "text")
-    return Shape(
-        "text" if words > 0.9 * meter.measurements else "table", rows, scores, meter.measurements, None
-    )
-
-
-def _check_objective(config: Config, target: Target) -> None:
-    if (config.loss.objective in ("squared", "absolute")) != (target.task == "regress"):
-        raise InputError(f"loss.objective = {config.loss.objective!r} does not suit the task {target.task!r}")
 
 
 def _fingerprint(data: Dataset) -> str:

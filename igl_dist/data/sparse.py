@@ -12,6 +12,10 @@ from igl_dist.data.fitting import most_telling
 from igl_dist.data.rows import TableRows
 from igl_dist.data.table import Table, column_name
 
+# A matrix this wide and this empty is trained like text, on the presence of its values.
+WIDE = 256
+MAX_DENSITY = 0.05
+
 
 class SparseColumns(Mapping[str, Cells]):
     def __init__(self, matrix: Any) -> None:
@@ -44,6 +48,8 @@ class SparseRows(TableRows):
         table = Table(name, SparseColumns(self.matrix), matrix.shape[0], named=False, from_file=False)
         super().__init__(table, reading, truth)
         self.fitting_rows = TableRows.fitting_rows
+        columns = matrix.shape[1]
+        self.is_sparse = columns >= WIDE and self.matrix.nnz < MAX_DENSITY * self.rows * columns
 
     def candidates(self, fitting: Fitting) -> list[str]:
         names = super().candidates(fitting)

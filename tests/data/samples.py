@@ -25,7 +25,7 @@ def prepared(source, settings=(), **keywords):
 
 def fit(source, settings=(), **keywords):
     ready = prepared(source, settings, **keywords)
-    return ready.model(train(ready.problem, ready.config, "cpu").result().network)
+    return ready.model(train(ready.problem, ready.config, "cpu")[0].result().network)
 
 
 def encoded(source, settings=()):

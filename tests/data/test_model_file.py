@@ -1,0 +1,137 @@
+"""The model file, and the commands that use it."""
+
+import csv
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
+
+from igl_dist import InputError, load
+from igl_dist.cli.main import main
+from tests.data.samples import fit, prepared, reviews, shop_table
+from tests.support import train
+
+FRAME = shop_table(200).assign(review=reviews()[0], constant=1)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return fit(FRAME)
+
+
+@pytest.fixture
+def saved(model, tmp_path):
+    model.save(tmp_path / "model.safetensors")
+    FRAME.to_csv(tmp_path / "table.csv", index=False)
+    return tmp_path / "model.safetensors"
+
+
+@pytest.fixture
+def igl(capsys):
+    def run(*arguments, status=0):
+        with pytest.raises(SystemExit) as ended:
+            main(list(map(str, arguments)))
+        assert ended.value.code == status
+        return capsys.readouterr()
+
+    return run
+
+
+def test_a_saved_model_comes_back_the_same(model, saved):
+    loaded = load(saved.parent)
+    assert loaded.digest == model.digest
+    assert np.array_equal(loaded.scores(FRAME), model.scores(FRAME))
+    loaded.save(saved.with_name("again"))
+    assert saved.with_name("again").read_bytes() == saved.read_bytes()
+
+
+def test_the_stored_model_scores_as_the_trained_network_with_less_of_the_encoder():
+    ready = prepared(FRAME, {"data.validation": 0})
+    network = train(ready.problem, ready.config, "cpu")[0].result().network
+    model = ready.model(network)
+    levels = ready.problem.channels.levels(ready.problem.train.measurements)
+    assert np.array_equal(model.scores(FRAME), network.scores(levels))
+    assert model.encoder.meter.measurements < ready.encoder.meter.measurements
+
+
+def test_loading_imports_no_heavy_library(saved):
+    program = (
+        "import sys, igl_dist; igl_dist.load(sys.argv[1]);"
+        "print([name for name in ('cupy', 'numba', 'mpi4py', 'sklearn', 'pandas') if name in sys.modules])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program, saved], text=True) == "[]\n"
+
+
+def test_any_damage_is_noticed(saved):
+    content, random = saved.read_bytes(), np.random.default_rng(0)
+    flipped = (
+        content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :]
+        for at in random.integers(0, len(content), 150)
+    )
+    for damaged in (b"", content[:100], content[:-1], *flipped):
+        saved.write_bytes(damaged)
+        with pytest.raises(InputError, match=r"model\.safetensors"):
+            load(saved)
+
+
+def test_a_newer_or_foreign_file_is_refused(saved):
+    tensors = load_file(saved)
+    with safe_open(saved, "numpy") as file:
+        metadata = json.loads(file.metadata()["igl"])
+    save_file(tensors, saved, {"igl": json.dumps(metadata | {"format": 2})})
+    with pytest.raises(InputError, match="newer model format 2"):
+        load(saved)
+    save_file(tensors, saved)
+    with pytest.raises(InputError, match="not an IGL model"):
+        load(saved)
+
+
+def test_eval(igl, model, saved):
+    table = saved.with_name("table.csv")
+    report = json.loads(igl("eval", saved, table, "--json").out)
+    right = model.predict(FRAME) == FRAME["label"]
+    assert (report["samples"], report["accuracy"]) == (200, right.mean())
+    assert [entry["recall"] for entry in report["classes"]] == right.groupby(FRAME["label"]).mean().tolist()
+    last_row = igl("eval", saved, table).out.splitlines()[-1]
+    assert last_row.split() == ["büs", *map(str, report["confusion"][2])]
+
+
+def test_an_unknown_label_counts_as_wrong(model):
+    report = model.evaluate(FRAME.assign(label=["new", *model.predict(FRAME)[1:]]))
+    assert (report["unknown_labels"], report["accuracy"]) == (1, 199 / 200)
+
+
+def test_predict(igl, model, saved):
+    output = igl("predict", saved, saved.with_name("table.csv"), "--scores", "--probabilities").out
+    rows = list(csv.DictReader(output.splitlines()))
+    assert [row["prediction"] for row in rows] == list(model.predict(FRAME))
+    assert [int(row["score_NA"]) for row in rows] == model.scores(FRAME)[:, 1].tolist()
+    assert sum(float(rows[0][f"probability_{label}"]) for label in model.labels) == pytest.approx(1, abs=1e-5)
+
+
+def test_predict_can_keep_formulas_from_running(igl, saved):
+    fit(FRAME.replace({"NA": "=1+1", "007": "-7"})).save(saved)
+    plain, safe = (
+        igl("predict", saved, saved.with_name("table.csv"), *flag) for flag in ((), ["--spreadsheet"])
+    )
+    assert set(plain.out.split()) == {"prediction", "=1+1", "-7", "büs"}
+    assert "--spreadsheet" in plain.err
+    assert set(safe.out.split()) == {"prediction", "'=1+1", "-7", "büs"}
+
+
+def test_inspect_shows_the_inputs_that_matter(igl, model, saved):
+    facts = json.loads(igl("inspect", saved, "--json").out)
+    assert (facts["digest"], facts["nodes"]) == (model.digest, model.network.graph.nodes)
+    assert set(list(facts["input_use"])[:2]) == {"price", "town = Köln"}
+    assert "constant" in facts["unused_columns"]
+    assert "town = Köln" in igl("inspect", saved).out
+
+
+def test_bad_input_gets_status_2(igl, saved):
+    assert "holds images, but the model reads a table" in igl("eval", saved, "digits", status=2).err
+    assert "no model at" in igl("inspect", saved.with_name("absent"), status=2).err
+    assert "fixed by the model" in igl("predict", saved, "digits", "--set", "data.window=8", status=2).err
