@@ -28,7 +28,8 @@ from igl_dist.search.workspace import Workspace
 MAX_SCALE = 7  # a level must fit half a byte, and a bit for each level one byte
 MAX_CELLS = 64
 MAX_FUNCTIONS = 8192
-MAX_READOUT_FEATURES = 1024  # in one wave
+MAX_TREE_SCORE = (1 << 15) - 1
+MAX_FEATURE_BYTES = 1 << 34
 
 
 def sharing_of(problem: Problem, config: Config) -> Sharing:
@@ -38,6 +39,11 @@ def sharing_of(problem: Problem, config: Config) -> Sharing:
     return config.conv.sharing((problem.channels.channels // (height * width), height, width))
 
 
+def members_of(config: Config) -> int:
+    """The trees in a wave's readout search. It runs ahead, since a tree of zero weights can learn nothing."""
+    return min(config.search.wave * (1 + config.conv.readout_ahead), config.model.trees)
+
+
 class ConvSearch(Search):
     @classmethod
     def check(cls, problem: Problem, config: Config) -> None:
@@ -45,10 +51,19 @@ class ConvSearch(Search):
         if model.scale > MAX_SCALE:
             raise InputError(f"shared trees take model.scale up to {MAX_SCALE}, not {model.scale}")
         if model.max_weight > MAX_TABULATED_WEIGHT:
-            raise InputError(f"model.max_weight above {MAX_TABULATED_WEIGHT} could overflow shared trees' sums")
+            raise InputError(
+                f"model.max_weight above {MAX_TABULATED_WEIGHT} could overflow shared trees' sums"
+            )
         if cells > MAX_CELLS:
             raise InputError(f"conv.grid gives {cells} cells; the limit is {MAX_CELLS}")
+        if cells * model.max_readout * model.scale > MAX_TREE_SCORE:
+            raise InputError(
+                f"one tree's {cells} cells could overflow 16 bits; lower model.max_readout or conv.grid"
+            )
         check_score_range(config, model.trees * cells)
+        batch = max(config.search.batch, config.search.final_batch)
+        if 2 * members_of(config) * cells * min(batch, 2 * config.search.pool) > MAX_FEATURE_BYTES:
+            raise InputError("a wave's features would exceed 16 GiB; lower search.wave or conv.readout_ahead")
         functions = len(functions_of(config))
         if functions > MAX_FUNCTIONS:
             raise InputError(
@@ -63,8 +78,7 @@ class ConvSearch(Search):
         self._choices = make_choices(functions_of(config), sharing, config.conv.locality)
         self._trees, self._ports = config.model.trees, 1 << config.model.depth
         self._wave = min(config.search.wave, self._trees)
-        # The readout runs ahead, since a tree has nothing to learn from until its weights leave zero.
-        self._members = min(self._wave * (1 + config.conv.readout_ahead), self._trees)
+        self._members = members_of(config)
         self.waves_per_sweep = -(-self._trees // self._wave)
 
         functions, key = self._choices.functions, workspace.key(Stream.TOPOLOGY)
@@ -88,7 +102,10 @@ class ConvSearch(Search):
     def steps(self) -> list[int]:
         """The genes in the order of their search: the inner nodes, then each leaf and its two taps."""
         leaves = range(self._ports // 2, self._ports)
-        return [*range(1, leaves.start), *(gene for leaf in leaves for gene in (leaf, 2 * leaf, 2 * leaf + 1))]
+        return [
+            *range(1, leaves.start),
+            *(gene for leaf in leaves for gene in (leaf, 2 * leaf, 2 * leaf + 1)),
+        ]
 
     def plan(self, wave: int) -> Hashable:
         sweep, place = divmod(wave, self.waves_per_sweep)

@@ -35,7 +35,9 @@ def make_choices(functions: NodeFunctions, sharing: Sharing, locality: int) -> C
     function_edges = strata(len(functions), CANDIDATES, locality)
     function_edges[1] = 1
     strips = strip_starts(sharing)
-    return Choices(functions, neighbours_of(functions), function_edges, strips, strata(len(strips), STRIPS, 1))
+    return Choices(
+        functions, neighbours_of(functions), function_edges, strips, strata(len(strips), STRIPS, 1)
+    )
 
 
 def seedlings(key: int, trees: int, depth: int, functions: NodeFunctions, taps: int) -> NDArray[np.int32]:

@@ -56,7 +56,12 @@ class SharedTrees(shared_trees.SharedTrees):
             batch.sizes[END],
             losses,
             gene,
-            (self.trial[own], self.candidates, self.by_tree(commit.before)[own], self.by_tree(commit.factors)[own]),
+            (
+                self.trial[own],
+                self.candidates,
+                self.by_tree(commit.before)[own],
+                self.by_tree(commit.factors)[own],
+            ),
             (batch.scores, batch.targets, batch.weights),
             loss_arguments(batch.loss),
             self._forest,

@@ -31,7 +31,7 @@ def set_signals(signals: Value, tree: Value, forest: Value, frame: Value, taps: 
     for gene in range(ports, 2 * ports):
         offset = taps[tree[gene]]
         for index in range(len(run)):
-            store(signals, gene * ROW + index * LANES, load(frame, run[index] + offset))
+            store(signals, gene * ROW + index * LANES, load(frame, run[np.uint64(index)] + offset))
     for gene in range(ports - 1, 0, -1):
         first, second, bias = parameters[tree[gene], 0], parameters[tree[gene], 1], parameters[tree[gene], 2]
         for at in range(0, len(run) * LANES, LANES):
@@ -87,17 +87,25 @@ def set_chains(chains: Value, signals: Value, tree: Value, gene: Value, forest: 
     """For each position, the root's output for every level of `gene`, four bits each: int32 [RUN, LANES]."""
     parameters, scale, shift = forest
     for at in range(0, count * LANES, LANES):
-        table = int32s(0)
-        for level in range(scale + 1):
-            value, child = int16s(level), gene
-            while child > 1:
-                function, side = tree[child >> 1], child & 1
-                own, other = parameters[function, side], parameters[function, 1 - side]
+        store(chains, at, 0)
+    for level in range(scale + 1):
+        # Row 0 of the signals belongs to no gene, so it is free to carry the level up the chain.
+        for at in range(0, count * LANES, LANES):
+            store(signals, at, level)
+        child = gene
+        while child > 1:
+            function, side = tree[child >> 1], child & 1
+            own, other, bias = (
+                parameters[function, side],
+                parameters[function, 1 - side],
+                parameters[function, 2],
+            )
+            for at in range(0, count * LANES, LANES):
                 sibling = load(signals, (child ^ 1) * ROW + at)
-                value = node(value, sibling, own, other, parameters[function, 2], scale, shift)
-                child >>= 1
-            table |= int32s(value) << 4 * level
-        store(chains, at, table)
+                store(signals, at, node(load(signals, at), sibling, own, other, bias, scale, shift))
+            child >>= 1
+        for at in range(0, count * LANES, LANES):
+            store(chains, at, load(chains, at) | int32s(load(signals, at)) << 4 * level)
 
 
 @inlined
@@ -121,7 +129,7 @@ def raise_features(
         else:
             offset = taps[candidate]
             for position in range(len(run)):
-                pixel = int32s(load(frame, run[position] + offset))
+                pixel = int32s(load(frame, run[np.uint64(position)] + offset))
                 highest = maximum(highest, load(chains, position * LANES) >> (pixel << 2) & 7)
         store(features, place, highest)
 
@@ -132,14 +140,17 @@ def weighted_loss(
 ) -> Value:
     """With one tree's `features` [cells, LANES] in place of those `before`. It overwrites them."""
     batch_scores, targets, weights = batch
-    for cell in range(len(factors)):
+    cells = len(features)
+    for cell in range(cells):
         move = load(features, cell * LANES) - int16s(load(before, cell * before.shape[1] + first))
         store(features, cell * LANES, move)
     for index in range(len(scores)):
-        score = load(batch_scores, index * batch_scores.shape[1] + first)
-        for cell in range(len(factors)):
-            score += int32s(load(features, cell * LANES)) * factors[cell, index]
-        store(scores, index * LANES, score)
+        change = int16s(0)
+        for cell in range(cells):
+            change += load(features, cell * LANES) * factors[np.uint64(cell), np.uint64(index)]
+        store(
+            scores, index * LANES, load(batch_scores, index * batch_scores.shape[1] + first) + int32s(change)
+        )
     return lane_sum(int64s(sample_losses(loss, scores, load(targets, first))) * int64s(load(weights, first)))
 
 

@@ -10,7 +10,7 @@ __device__ __forceinline__ unsigned tree_key(const int* key, int gene, int first
 
 __device__ __forceinline__ int draw_place(unsigned key, const int* edges, int index) {
     const int places = edges[index + 1] - edges[index];
-    return places ? edges[index] + __umulhi(draw(key, index), places) : NO_CANDIDATE;
+    return places ? edges[index] + (int)__umulhi(draw(key, index), places) : NO_CANDIDATE;
 }
 
 // It has CANDIDATES threads. Also clears the losses.

@@ -62,7 +62,9 @@ class SharedTrees(shared_trees.SharedTrees):
     def _places(self, gene: int, edges: NDArray[np.int32]) -> tuple[Integers, NDArray[np.bool_]]:
         """[own tree, draw], and which draws have any place to land."""
         widths = np.diff(edges)
-        return (edges[:-1] + below(self._keys(gene), np.arange(len(widths)), widths)) * (widths > 0), widths > 0
+        return (edges[:-1] + below(self._keys(gene), np.arange(len(widths)), widths)) * (
+            widths > 0
+        ), widths > 0
 
     def generate(self, gene: int) -> None:
         choices = self.choices
