@@ -15,7 +15,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from igl_dist.backends import open_backend
 from igl_dist.backends.base import Backend
 from igl_dist.config.job import JobOptions
 from igl_dist.errors import InputError, JobError
@@ -201,8 +200,7 @@ def _check_kernel(report: Report, world: World, placement: Placement) -> Backend
     started = time.perf_counter()
     try:
         with world.together():
-            gpu = placement.gpu.index if placement.gpu else 0
-            backend = open_backend(placement.device, threads=placement.threads, gpu=gpu)
+            backend = placement.open_backend()
             values = np.arange(32, dtype=np.int64) << 20
             if not np.array_equal(_square(backend, values), values * values):
                 raise JobError("the test kernel gave a wrong result")

@@ -35,4 +35,5 @@ BENCHMARKS = {
         "igl_dist.bench.sweeps:run", "Batch size, candidate count, depth and data size.", group="ablations"
     ),
     "tables": Benchmark("igl_dist.bench.tables:run", "Tables, against gradient boosting.", group="ablations"),
+    "flash": Benchmark("igl_dist.bench.flash:run", "Accuracy against Cortex-M0 flash, beside emlearn."),
 }

@@ -6,7 +6,6 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from igl_dist.backends import open_backend
 from igl_dist.backends.base import Backend
 from igl_dist.config.job import JobOptions
 from igl_dist.config.loading import Settings, gather, to_toml
@@ -15,7 +14,7 @@ from igl_dist.job.figures import RankMeter
 from igl_dist.job.plan import Sources, describe_placement, make_plan
 from igl_dist.job.recorder import Recorder
 from igl_dist.job.resuming import continue_from, identify, inherit
-from igl_dist.job.session import Session, Summary, score_name
+from igl_dist.job.session import Session, Summary
 from igl_dist.job.signals import StopSignals
 from igl_dist.parallel.placement import Placement, place
 from igl_dist.parallel.ranks import Grid, Ranks
@@ -47,60 +46,43 @@ def train(
 
     Raises InputError for bad input, TrainingStopped after a signal, and JobError if the machine fails.
     """
-    with StopSignals() as signals, ExitStack() as cleanup:
-        world = join_world()
-        # Inside the cleanup, which is collective: a rank that fails alone must abort before it.
-        with world.guarded():
-            display = Display(quiet or world.rank > 0)
-            folder = cleanup.enter_context(closing(RunFolder(Path(out))))
-            warnings: list[str] = []
-            with world.together():
-                chosen, options = _choose(config, assignments, settings)
-                saved = folder.open(resume, warnings.append) if world.rank == 0 else None
-            watchdog = cleanup.enter_context(Watchdog(world, options.stall_seconds))
-            if saved := world.gather(saved)[0]:
-                chosen = inherit(saved, chosen)
+    display, sources = Display(quiet), Sources(data, test, valid)
+    warnings: list[str] = []
+    # The guard is inside the cleanup, which is collective: a rank that fails alone must abort before it.
+    with StopSignals() as signals, ExitStack() as cleanup, (world := join_world()).guarded():
+        display.quiet |= world.rank > 0
+        folder = cleanup.enter_context(closing(RunFolder(Path(out))))
+        with world.together():
+            chosen, options = _choose(config, assignments, settings)
+            saved = folder.open(resume, warnings.append) if world.rank == 0 else None
+        watchdog = cleanup.enter_context(Watchdog(world, options.stall_seconds))
+        if saved := world.gather(saved)[0]:
+            chosen = inherit(saved, chosen)
 
-            placement = place(world, options)
-            with watchdog.during("reading the data"):
-                with world.together():
-                    gpu = placement.gpu.index if placement.gpu else 0
-                    backend = open_backend(placement.device, threads=placement.threads, gpu=gpu)
-                plan = make_plan(
-                    world,
-                    Sources(_text(data), _text(test), _text(valid)),
-                    chosen,
-                    options,
-                    placement,
-                    backend,
-                )
-            prepared = plan.prepared
-            with world.together():
-                start = identify(chosen, prepared.config, prepared.fingerprint)
-                start = continue_from(saved, start) if saved else start
-            display.say(describe_placement(world, placement, plan))
-            ranks = _connect(world, placement, plan.grid, backend, watchdog, warnings)
-            cleanup.callback(ranks.close)
-            cleanup.callback(backend.close)
+        placement = place(world, options)
+        with world.together():
+            backend = placement.open_backend()
+        with watchdog.during("reading the data"):
+            plan = make_plan(world, sources, chosen, options, placement, backend)
+        with world.together():
+            start = identify(chosen, plan.prepared.config, plan.prepared.fingerprint)
+            start = continue_from(saved, start) if saved else start
+        display.say(describe_placement(world, placement, plan))
 
-            def begin(recorder: Recorder, header: Summary) -> None:
-                name = data if isinstance(data, str | Path) else type(data).__name__
-                recorder.begin({**header, "data": str(name)}, saved)
-                for warning in [*prepared.warnings, *warnings]:
-                    recorder.warn(warning)
-                if start.wave:
-                    display.say(f"Resuming at wave {start.wave}.")
-                if dashboard:
-                    _start_dashboard(folder.path, recorder, display, cleanup)
-
-            recorder = None
-            if world.rank == 0:
-                recorder = Recorder(folder, start, prepared.config, score_name(prepared.problem), display)
-                cleanup.enter_context(_reporting_failure(world, recorder))
-            meter = cleanup.enter_context(closing(RankMeter(world, placement, backend, ranks)))
-            return Session(
-                world, placement, plan, backend, ranks, meter, watchdog, signals, display, recorder, start
-            ).run(begin)
+        ranks = _connect(world, placement, plan.grid, backend, watchdog, warnings)
+        cleanup.callback(ranks.close)
+        cleanup.callback(backend.close)
+        meter = cleanup.enter_context(closing(RankMeter(world, placement, backend, ranks)))
+        recorder = None
+        if world.rank == 0:
+            recorder = Recorder(folder, saved, start, plan.prepared, display)
+            cleanup.enter_context(_reporting_failure(world, recorder))
+            if dashboard:
+                _start_dashboard(folder.path, display, warnings, cleanup)
+        session = Session(
+            world, placement, plan, backend, ranks, meter, watchdog, signals, display, recorder, start
+        )
+        return session.run(warnings)
 
 
 def preview(
@@ -118,9 +100,7 @@ def preview(
         with world.together():
             chosen, options = _choose(config, assignments, settings)
         placement = place(world, options)
-        plan = make_plan(
-            world, Sources(_text(data), _text(test), _text(valid)), chosen, options, placement, None
-        )
+        plan = make_plan(world, Sources(data, test, valid), chosen, options, placement, None)
     prepared = plan.prepared
     warnings = [f"Warning: {warning}" for warning in prepared.warnings]
     lines = [
@@ -131,10 +111,6 @@ def preview(
         to_toml(prepared.config),
     ]
     return "\n".join(lines).rstrip()
-
-
-def _text(source: Any) -> Any:
-    return str(source) if isinstance(source, Path) else source
 
 
 def _choose(
@@ -172,13 +148,13 @@ def _reporting_failure(world: World, recorder: Recorder) -> Iterator[None]:
         recorder.close()
 
 
-def _start_dashboard(folder: Path, recorder: Recorder, display: Display, cleanup: ExitStack) -> None:
+def _start_dashboard(folder: Path, display: Display, warnings: list[str], cleanup: ExitStack) -> None:
     from igl_dashboard import start_beside
 
     try:
         address = start_beside(folder)
     except (OSError, ValueError) as error:
-        recorder.warn(f"the dashboard did not start: {error}")
+        warnings.append(f"the dashboard did not start: {error}")
         return
     display.say(f"Dashboard: {address}")
     cleanup.callback(

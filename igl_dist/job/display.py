@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from igl_dist.search.problem import Problem
 from igl_dist.search.records import Progress
 
 LINE_SECONDS = 5.0
@@ -66,6 +67,10 @@ class Display:
 
     def _status(self, progress: Progress) -> str:
         return f"wave {progress.wave}/{progress.planned_waves}  loss {progress.loss:.4f}{self._score}"
+
+
+def score_name(problem: Problem) -> str:
+    return "accuracy" if problem.task == "classify" else "r2"
 
 
 def seconds_left(

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from igl_dist.backends.base import Backend
@@ -26,9 +27,14 @@ class Sources:
     test: Any = None
     valid: Any = None
 
+    @property
+    def name(self) -> str:
+        return str(self.train) if isinstance(self.train, str | Path) else "data in memory"
+
 
 @dataclass(frozen=True)
 class Plan:
+    sources: Sources
     prepared: Prepared
     grid: Grid
     read_seconds: float
@@ -63,7 +69,7 @@ def make_plan(
             shape = choose_grid(prepared.problem, prepared.config, world.size, placement.device)
             if shape != (grid.sample_shards, grid.candidate_shards):
                 prepared, grid = read(shape)
-    plan = Plan(prepared, grid, time.perf_counter() - started)
+    plan = Plan(sources, prepared, grid, time.perf_counter() - started)
     if world.size > 1:
         _check_alike(world, plan)
     return plan

@@ -2,15 +2,16 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from typing import Any
 
 from igl_dist.config import Config
 from igl_dist.config.loading import to_toml
+from igl_dist.data.preparation import Prepared
 from igl_dist.errors import JobError
-from igl_dist.job.display import Display
+from igl_dist.job.display import Display, score_name
 from igl_dist.job.figures import Figures
 from igl_dist.runs import files
 from igl_dist.runs.checkpoint import Checkpoint, SavedFit
@@ -30,22 +31,27 @@ HEARTBEAT_DETAILS = ("device", "hardware", "ranks", "shard", "transport")
 
 class Recorder:
     def __init__(
-        self, folder: RunFolder, checkpoint: Checkpoint, config: Config, score_name: str, display: Display
+        self,
+        folder: RunFolder,
+        saved: Checkpoint | None,
+        start: Checkpoint,
+        prepared: Prepared,
+        display: Display,
     ) -> None:
-        self._folder, self._checkpoint, self._config = folder, checkpoint, config
-        self._score_name, self._display = score_name, display
+        """`saved` is what the folder holds, and `start` what this job continues from."""
+        self._folder, self._saved, self._checkpoint, self._display = folder, saved, start, display
+        self._config, self._score_name = prepared.config, score_name(prepared.problem)
         self._log: MetricsLog | None = None
         self._heartbeat: Heartbeat | None = None
-        self._recorded_wave = self.saved_wave = checkpoint.wave
+        self._recorded_wave = self.saved_wave = start.wave
         self._failing: set[str] = set()
         self._due: dict[str, float] = {}
         self._began = 0.0
         self._model_is_stale = True
         self.seconds: Counter[str] = Counter()  # that the training thread has spent on each kind of writing
 
-    def begin(self, header: Mapping[str, Any], saved: Checkpoint | None) -> None:
-        """`saved` is what the folder held, if this is a resume."""
-        path = self._folder.path
+    def begin(self, header: Mapping[str, Any], warnings: Sequence[str]) -> None:
+        path, saved = self._folder.path, self._saved
         if saved is None:
             self._folder.create(self._checkpoint)
         elif saved.config != self._checkpoint.config:
@@ -58,8 +64,11 @@ class Recorder:
             self._log = MetricsLog(path)
         if self._checkpoint.wave:
             self._add("resume", **header, wave=self._checkpoint.wave)
+            self._display.say(f"Resuming at wave {self._checkpoint.wave}.")
         else:
             self._add("start", **header)
+        for warning in warnings:
+            self._warn(warning)
         self._began = time.monotonic()
         self._postpone("checkpoint", self._config.job.checkpoint_seconds)
         self._postpone("model", REFRESH_SECONDS)
@@ -70,7 +79,7 @@ class Recorder:
         if wave > self._recorded_wave:
             self._add("refit", wave=wave, planned_waves=planned_waves)
 
-    def warn(self, message: str) -> None:
+    def _warn(self, message: str) -> None:
         self._display.say(f"Warning: {message}")
         self._add("warning", message=message)
 
@@ -196,7 +205,9 @@ class Recorder:
         except OSError as error:
             if what not in self._failing:
                 self._failing.add(what)
-                self.warn(f"cannot write {what} in {self._folder.path}: {error.strerror or error}; {comfort}")
+                self._warn(
+                    f"cannot write {what} in {self._folder.path}: {error.strerror or error}; {comfort}"
+                )
 
     @contextmanager
     def _essential(self, name: str) -> Iterator[None]:

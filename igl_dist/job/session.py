@@ -1,7 +1,7 @@
 """One rank's way through a job, from its first wave to the summary."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from importlib import metadata
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 from igl_dist.backends.base import Backend
 from igl_dist.config import Config
 from igl_dist.errors import JobError, TrainingStopped
-from igl_dist.job.display import Display
+from igl_dist.job.display import Display, score_name
 from igl_dist.job.figures import Figures, RankMeter
 from igl_dist.job.fits import combined, overall
 from igl_dist.job.plan import Plan
@@ -36,10 +36,6 @@ def version() -> str:
         return "unknown"  # Run from a source tree.
 
 
-def score_name(problem: Problem) -> str:
-    return "accuracy" if problem.task == "classify" else "r2"
-
-
 @dataclass
 class Session:
     world: World
@@ -57,15 +53,15 @@ class Session:
     _fits: tuple[SavedFit, ...] = ()
     _stage_seconds: dict[str, float] = field(default_factory=dict)
 
-    def run(self, begin: Callable[[Recorder, Summary], None]) -> Summary:
-        """Collective. `begin` makes the run folder, once nothing is left that bad input could fail."""
+    def run(self, warnings: Sequence[str]) -> Summary:
+        """Collective. The run folder is made once nothing is left that bad input could fail."""
         prepared, recorder = self.plan.prepared, self.recorder
         self._stage_seconds = self.start.stage_seconds
         self.display.say("Compiling kernels: up to a minute the first time, then from a cache.")
         trainer = self._build(prepared.problem, prepared.config)
         with self.world.together():
             if recorder:
-                begin(recorder, self._header(trainer))
+                recorder.begin(self._header(trainer), [*prepared.warnings, *warnings])
         first = self._fit(trainer, prepared.problem, prepared.config)
         del trainer  # Its device memory is needed again.
         if first.stop_reason != STOP_REASON:
@@ -174,6 +170,7 @@ class Session:
             "evaluation_seconds": result.evaluation_seconds + time.perf_counter() - started,
             "checkpoint_seconds": float(recorder.seconds["checkpoint"]),
             "publish_seconds": float(recorder.seconds["publish"]),
+            "watchdog_seconds": self.watchdog.seconds,
             "work": asdict(result.work),
             "stage_seconds": self._stage_seconds,
             "ranks_detail": figures,
@@ -202,6 +199,7 @@ class Session:
         prepared = self.plan.prepared
         return {
             **self._setting(),
+            "data": self.plan.sources.name,
             "labels": prepared.labels,
             "image": prepared.problem.image,
             "planned_waves": trainer.planned_waves,

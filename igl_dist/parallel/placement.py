@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from igl_dist.backends import BackendName
+from igl_dist.backends import BackendName, open_backend
+from igl_dist.backends.base import Backend
 from igl_dist.config.job import JobOptions
 from igl_dist.errors import InputError
 from igl_dist.parallel.cores import core_quota, fair_share, usable_cores
@@ -52,6 +53,9 @@ class Placement:
     @property
     def hardware(self) -> str:
         return self.gpu.name if self.gpu else _processor_name()
+
+    def open_backend(self) -> Backend:
+        return open_backend(self.device, threads=self.threads, gpu=self.gpu.index if self.gpu else 0)
 
 
 def place(world: World, options: JobOptions) -> Placement:

@@ -64,6 +64,7 @@ class Watchdog:
         # With NCCL a rank waits inside its GPU's queue, where MPI does not see it.
         self.device_is_waiting: Callable[[], bool] = lambda: False
         self.hints = ""  # what to try when a link is down
+        self.seconds = 0.0  # of processor time that its thread has used
         self._world = cast("MpiWorld", world)
         self._activity, self._patient = "starting", True
         self._main_thread = threading.get_ident()
@@ -84,6 +85,7 @@ class Watchdog:
         if self._world.size > 1:
             self._closing.set()
             self._thread.join()
+            self._comm.Free()
 
     @contextmanager
     def during(self, activity: str, patient: bool = True) -> Iterator[None]:
@@ -100,7 +102,7 @@ class Watchdog:
         answers: dict[int, Answer] | None = None
         before = time.monotonic()
         while not self._closing.wait(tick):
-            now = time.monotonic()
+            now, self.seconds = time.monotonic(), time.thread_time()
             # Time in which this process was itself suspended is no sign of trouble elsewhere.
             waited, before = waited + min(now - before, 4 * tick), now
             if moves != self._world.moves:

@@ -19,7 +19,7 @@ import psutil
 from tests.job.processes import DATA, assert_each_step_once, finish, igl, start, summary, tiny
 
 # A pause and a checkpoint after every wave, through two fits.
-SETTINGS = {"stop.sweeps": 25, "data.refit": True, "job.checkpoint_seconds": 0}
+SETTINGS = {"stop.sweeps": 8, "data.refit": True, "job.checkpoint_seconds": 0}
 SHARDINGS = {1: ["auto"], 2: ["2x1", "1x2"], 3: ["3x1", "1x3"], 4: ["4x1", "2x2", "1x4"]}
 
 

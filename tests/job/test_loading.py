@@ -1,11 +1,13 @@
 import tomllib
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from igl_dist.config.loading import flatten, gather, preset_names, resolve, to_toml
+from igl_dist.config.reference import render
 from igl_dist.errors import InputError
+from tests.job.processes import ROOT
 
 
 def test_flags_beat_assignments_which_beat_the_file_which_beats_defaults(tmp_path):
@@ -80,7 +82,6 @@ def test_presets_are_valid(preset):
     assert gather(preset)
 
 
-@settings(max_examples=40, derandomize=True, deadline=None, database=None)
 @given(
     st.fixed_dictionaries(
         {},
@@ -98,3 +99,8 @@ def test_the_written_config_overrides_any_defaults_and_names_no_device(chosen):
     written = tomllib.loads(to_toml(config))
     assert "job" not in written
     assert resolve(written, {"stop.patience": 99, "model.trees": 5}) == resolve(chosen)
+
+
+def test_the_page_of_options_is_current():
+    page = (ROOT / "docs" / "configuration.md").read_text()
+    assert page == render(), "run: python -m igl_dist.config.reference > docs/configuration.md"
