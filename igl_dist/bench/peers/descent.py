@@ -114,10 +114,12 @@ class DescentPeer(TorchPeer):
     def _capture(self) -> torch.cuda.CUDAGraph:
         stream, graph = capture_stream(), torch.cuda.CUDAGraph()
         torch.cuda.synchronize()
-        with torch.cuda.stream(stream):
-            self._descend(min(2, self.stretch_steps))  # Libraries choose kernels and allocate on first use.
-        with torch.cuda.graph(graph, stream=stream):
-            self._descend(self.stretch_steps)
+        # Autograd's own thread would start without a CUDA context, and warn of it.
+        with torch.autograd.set_multithreading_enabled(False):
+            with torch.cuda.stream(stream):
+                self._descend(min(2, self.stretch_steps))  # Libraries choose their kernels on first use.
+            with torch.cuda.graph(graph, stream=stream):
+                self._descend(self.stretch_steps)
         return graph
 
     def _descend(self, steps: int) -> None:
