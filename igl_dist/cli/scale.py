@@ -1,0 +1,99 @@
+"""`igl scale`."""
+
+from typing import Any
+
+import click
+
+from igl_dist.cli.train import ListFlagsCommand, flag_settings, training_options
+from igl_dist.errors import JobError
+
+
+class Numbers(click.ParamType):
+    """Numbers with commas between them."""
+
+    name = "numbers"
+
+    def __init__(self, kind: type, example: str, count: int | None = None) -> None:
+        self._kind, self._example, self._count = kind, example, count
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> list[Any]:
+        try:
+            numbers = [self._kind(part) for part in value.split(",")]
+        except ValueError:
+            numbers = []
+        if not numbers or self._count not in (None, len(numbers)):
+            self.fail(f"{value!r} should be like {self._example}", param, ctx)
+        return numbers
+
+
+COUNTS = Numbers(int, "1,2,4")
+LINK = {"type": Numbers(float, "1.5,200", 2), "metavar": "US,GB/S"}
+
+
+@click.command("scale", cls=ListFlagsCommand)
+@click.argument("data")
+@click.option("--ranks", type=COUNTS, metavar="1,2,4", required=True, help="The rank counts to measure.")
+@click.option("--out", metavar="DIR", required=True, help="The study's folder. A study in it is continued.")
+@click.option(
+    "--mode",
+    type=click.Choice(["strong", "weak"]),
+    default="strong",
+    help="`weak` grows the work with the ranks.",
+)
+@click.option("--repeats", type=int, default=3, metavar="N", show_default=True, help="Runs of each point.")
+@click.option("--cluster", metavar="CLUSTER.toml", help="Run on a cluster file's ranks, not on this machine.")
+@click.option("--project", type=COUNTS, metavar="8,64", help="Rank counts to project from one rank's share.")
+@click.option(
+    "--ranks-per-host", type=int, default=8, metavar="N", show_default=True, help="For the projection."
+)
+@click.option("--host-link", **LINK, help="Projected latency and bandwidth within a host.")
+@click.option("--network", **LINK, help="Projected latency and bandwidth between hosts.")
+@training_options
+def command(
+    data: str,
+    ranks: list[int],
+    out: str,
+    mode: Any,
+    repeats: int,
+    cluster: str | None,
+    project: list[int] | None,
+    ranks_per_host: int,
+    host_link: list[float] | None,
+    network: list[float] | None,
+    test: str | None,
+    valid: str | None,
+    config: str | None,
+    assignments: tuple[str, ...],
+    **flags: Any,
+) -> None:
+    """Train on DATA with each number of ranks, and write scaling.csv and scaling.svg.
+
+    --shard may list several shardings, such as samples,candidates,2x4. --threads is 1 unless given.
+    """
+    from igl_dist.scaling import Fabric, Link, scale
+
+    settings = flag_settings(flags)
+    shardings = settings.pop("job.shard").split(",") if "job.shard" in settings else ()
+    report = scale(
+        data,
+        out,
+        ranks=ranks,
+        shardings=shardings,
+        mode=mode,
+        repeats=repeats,
+        project=project or (),
+        fabric=Fabric(
+            ranks_per_host,
+            Link(*host_link) if host_link else None,
+            Link(*network) if network else Fabric().between_hosts,
+        ),
+        cluster=cluster,
+        test=test,
+        valid=valid,
+        config=config,
+        assignments=assignments,
+        settings=settings,
+    )
+    click.echo(report)
+    if report.problems:
+        raise JobError("\n".join(report.problems))
