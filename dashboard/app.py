@@ -3,20 +3,18 @@
 import math
 import threading
 from pathlib import Path
-from typing import Any
 
 import flask
-from dash import ALL, ClientsideFunction, Dash, Input, Output, State, ctx, dcc, html, no_update
+from dash import ALL, ClientsideFunction, Dash, Input, Output, dcc, html, set_props
 
 from .downloads import csv_chunks
 from .query import parse_query
 from .reading.folder import Folder
 from .reading.values import mapping
-from .slots import changes, slot_name
+from .slots import CONTENT, changes
 from .views.page import Page
 from .views.shell import shell
 
-POLL_MILLISECONDS = 500
 # A refresh spends this long on unread records at most, then shows what it has.
 READING_SECONDS = 0.75
 INDEX = """<!DOCTYPE html>
@@ -41,40 +39,23 @@ def create_app(root: Path, base_path: str = "/") -> Dash:
         shared_storage=None,
         enable_mcp=False,
     )
-    app.layout = html.Div(
-        [
-            dcc.Store(id="browser"),
-            dcc.Store(id="shown"),
-            dcc.Interval(id="poll", interval=POLL_MILLISECONDS),
-            html.Div(id={"slot": "page"}),
-        ]
-    )
-    app.clientside_callback(
-        ClientsideFunction("igl", "start"), Output("browser", "data"), Input("poll", "id")
-    )
+    app.layout = html.Div([dcc.Store(id="question"), dcc.Store(id="answer"), html.Div(id={"slot": "page"})])
+    app.clientside_callback(ClientsideFunction("igl", "answered"), Input("answer", "data"))
     app.clientside_callback(ClientsideFunction("igl", "zoomed"), Input({"chart": ALL}, "relayoutData"))
     app.clientside_callback(ClientsideFunction("igl", "clicked"), Input({"chart": ALL}, "clickData"))
 
-    @app.callback(
-        Output({"slot": ALL}, "children"),
-        Output({"chart": ALL}, "figure"),
-        Output("shown", "data"),
-        Input("browser", "data"),
-        Input("poll", "n_intervals"),
-        State("shown", "data"),
-        # Dash drops an answer once the next poll has begun, so a slow refresh would never show.
-        running=[(Output("poll", "disabled"), True, False)],
-    )
-    def refresh(browser: Any, _polls: Any, shown: Any) -> tuple[list[Any], list[Any], Any]:
+    @app.callback(Output("answer", "data"), Input("question", "data"), prevent_initial_call=True)
+    def refresh(question: object) -> dict[str, object]:
+        """assets/page.js asks again only after each answer, so a slow refresh is never overtaken."""
+        asked = mapping(question)
         with lock:
             folder.refresh()
-            page = Page(folder, parse_query(mapping(browser)), READING_SECONDS)
-            updates, hashes = changes(shell(page), mapping(shown))
-        slots, charts = (
-            [updates.get(slot_name(output["id"]) or "", no_update) for output in outputs]
-            for outputs in ctx.outputs_list[:2]
-        )
-        return slots, charts, hashes if updates else no_update
+            page = Page(folder, parse_query(asked), READING_SECONDS)
+            updates, hashes = changes(shell(page), mapping(asked.get("shown")))
+        for (kind, key), content in updates.items():
+            set_props({kind: key}, {CONTENT[kind]: content})
+        behind = any(history.share_read < 1 for history in page.histories.values())
+        return {"number": asked.get("number"), "shown": hashes if updates else None, "behind": behind}
 
     @app.server.get("/download/<key>.csv")
     def download(key: str) -> flask.Response:

@@ -11,42 +11,39 @@ from typing import Any
 import orjson
 from dash.development.base_component import Component
 
+Part = tuple[str, str]  # the one item of its id: "slot" or "chart", and its key
+
 CONTENT = {"slot": "children", "chart": "figure"}
 
 
-def slot_name(identity: object) -> str | None:
-    """ "slot:KEY" or "chart:KEY" for the id of a slot or a chart, else None."""
-    if isinstance(identity, dict):
-        return next((f"{kind}:{identity[kind]}" for kind in CONTENT if kind in identity), None)
-    return None
-
-
-def changes(root: Component, shown: Mapping[str, str]) -> tuple[dict[str, Any], dict[str, str]]:
+def changes(root: Component, shown: Mapping[str, str]) -> tuple[dict[Part, Any], dict[str, str]]:
     """The new content of the outermost parts that differ from `shown`, and the hashes of all parts."""
-    updates: dict[str, Any] = {}
+    updates: dict[Part, Any] = {}
     hashes: dict[str, str] = {}
 
-    def visit(name: str, content: Any, already_sent: bool) -> None:
-        inner: dict[str, Any] = {}
-        outline = content if name.startswith("chart:") else _outline(content, inner)
-        encoded = orjson.dumps(
-            outline, option=orjson.OPT_SERIALIZE_NUMPY, default=lambda array: array.tolist()
-        )
-        hashes[name] = hashlib.blake2b(encoded, digest_size=6).hexdigest()
-        differs = hashes[name] != shown.get(name)
-        if differs and not already_sent:
-            updates[name] = content
-        for inner_name, inner_content in inner.items():
-            visit(inner_name, inner_content, already_sent or differs)
+    def visit(parts: dict[Part, Any], already_sent: bool) -> None:
+        for (kind, key), content in parts.items():
+            inner: dict[Part, Any] = {}
+            name = f"{kind}:{key}"
+            hashes[name] = _hash(content if kind == "chart" else _outline(content, inner))
+            differs = hashes[name] != shown.get(name)
+            if differs and not already_sent:
+                updates[kind, key] = content
+            visit(inner, already_sent or differs)
 
-    outermost: dict[str, Any] = {}
+    outermost: dict[Part, Any] = {}
     _outline(root, outermost)
-    for name, content in outermost.items():
-        visit(name, content, already_sent=False)
+    visit(outermost, already_sent=False)
     return updates, hashes
 
 
-def _outline(tree: Any, inner: dict[str, Any]) -> Any:
+def _hash(outline: Any) -> str:
+    return hashlib.blake2b(
+        orjson.dumps(outline, option=orjson.OPT_SERIALIZE_NUMPY), digest_size=6
+    ).hexdigest()
+
+
+def _outline(tree: Any, inner: dict[Part, Any]) -> Any:
     """`tree` as plain values, less the content of its slots and charts, which goes into `inner`."""
     if isinstance(tree, list | tuple):
         return [_outline(child, inner) for child in tree]
@@ -55,6 +52,6 @@ def _outline(tree: Any, inner: dict[str, Any]) -> Any:
     described = tree.to_plotly_json()
     properties = dict(described["props"])
     properties.pop("value", None)  # a field's value belongs to whoever is typing in it
-    if name := slot_name(properties.get("id")):
-        inner[name] = properties.pop(CONTENT[name.partition(":")[0]], None)
-    return [described["type"], {key: _outline(value, inner) for key, value in properties.items()}]
+    for kind, key in properties.get("id", {}).items():
+        inner[kind, key] = properties.pop(CONTENT[kind], None)
+    return [described["type"], {name: _outline(value, inner) for name, value in properties.items()}]

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 FONT = "Inter, system-ui, -apple-system, 'Segoe UI', Roboto, 'Helvetica Neue', Arial, sans-serif"
 # The stages of a wave run through the spectrum in their order, so that they are not mistaken for runs.
 STAGE_COLOURS = (
-    "#94a0b8", "#5f6f94", "#b79cf2", "#7c6ce0", "#4486d9", "#45b8c9", "#58bd8b", "#c3cf62", "#f0a35c", "#e07f8e",
+    "#94a0b8", "#5f6f94", "#b79cf2", "#7c6ce0", "#4486d9",
+    "#45b8c9", "#58bd8b", "#c3cf62", "#f0a35c", "#e07f8e",
 )  # fmt: skip
 
 

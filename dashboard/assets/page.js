@@ -3,7 +3,10 @@
   "use strict";
 
   const TYPING_PAUSE_MS = 120;
-  const OFFLINE_AFTER_MS = 6000;
+  const POLL_MS = 500;
+  const HIDDEN_POLL_MS = 10000;
+  const PATIENCE_MS = 6000;
+  const LONGEST_PATIENCE_MS = 30000;
   const THEME_KEY = "igl-theme";
   const root = document.documentElement;
   const systemDark = matchMedia("(prefers-color-scheme: dark)");
@@ -11,7 +14,12 @@
 
   let visit = 0;
   let zooms = {};
-  let answeredAt = Date.now();
+  let shown = {};
+  let asked = 0;
+  let waiting = true; // at first, for Dash to start
+  let outdated = false;
+  let patience = PATIENCE_MS;
+  let next;
   let typing;
 
   function applyTheme() {
@@ -21,13 +29,41 @@
     root.dataset.theme = chosen ?? (systemDark.matches ? "dark" : "light");
   }
 
-  function browserState() {
-    applyTheme();
-    return { search: location.search, dark: root.dataset.theme === "dark", visit, zooms };
+  // One question is open at a time, since each answer holds only what differs from the one before.
+  function ask() {
+    asked += 1;
+    waiting = true;
+    outdated = false;
+    const dark = root.dataset.theme === "dark";
+    const question = { number: asked, search: location.search, dark, visit, zooms, shown };
+    window.dash_clientside.set_props("question", { data: question });
+    clearTimeout(next);
+    next = setTimeout(askAgain, patience);
+  }
+
+  // Dash does not tell the page when a request fails.
+  function askAgain() {
+    root.toggleAttribute("data-offline", true);
+    patience = Math.min(1.5 * patience, LONGEST_PATIENCE_MS);
+    shown = {};
+    ask();
+  }
+
+  function answered(answer) {
+    if (answer && answer.number !== asked) return;
+    root.toggleAttribute("data-offline", false);
+    waiting = false;
+    patience = PATIENCE_MS;
+    shown = answer?.shown ?? shown;
+    clearTimeout(next);
+    const soon = !answer || answer.behind || outdated;
+    next = setTimeout(ask, soon ? 0 : document.hidden ? HIDDEN_POLL_MS : POLL_MS);
   }
 
   function redraw() {
-    window.dash_clientside.set_props("browser", { data: browserState() });
+    applyTheme();
+    if (waiting) outdated = true;
+    else ask();
   }
 
   // A value of null takes a parameter out, and a list repeats it.
@@ -120,17 +156,8 @@
     redraw();
   });
   systemDark.addEventListener("change", redraw);
+  document.addEventListener("visibilitychange", redraw);
   applyTheme();
-
-  // Dash says nothing to the page when the server is gone, so the answers are watched here.
-  const plainFetch = window.fetch;
-  window.fetch = async (...request) => {
-    const response = await plainFetch(...request);
-    if (response.ok) answeredAt = Date.now();
-    return response;
-  };
-  document.addEventListener("visibilitychange", () => (answeredAt = Date.now()));
-  setInterval(() => root.toggleAttribute("data-offline", Date.now() - answeredAt > OFFLINE_AFTER_MS), 1000);
 
   const triggers = () => window.dash_clientside.callback_context.triggered.filter(({ value }) => value);
   const chartOf = ({ prop_id: name }) => JSON.parse(name.slice(0, name.lastIndexOf("."))).chart;
@@ -138,7 +165,7 @@
   window.dash_clientside = {
     ...window.dash_clientside,
     igl: {
-      start: browserState,
+      answered,
 
       // The server sends more points for the range that a chart is zoomed to.
       zoomed() {

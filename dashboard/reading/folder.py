@@ -61,7 +61,8 @@ class Folder:
 
     def _history(self, run: Run) -> History:
         path = run.path / files.METRICS
-        history = self._histories[path] = self._histories.pop(path, None) or History(path)
+        history = self._histories.pop(path) if path in self._histories else History(path)
+        self._histories[path] = history
         if len(self._histories) > KEPT_HISTORIES:
             del self._histories[next(iter(self._histories))]
         return history

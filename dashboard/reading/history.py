@@ -5,7 +5,7 @@ from pathlib import Path
 
 from igl_dist.runs.reader import MetricsTail, Record, rewinds_to, wave_of
 
-from .table import Table, column_of
+from .table import Column, Table, column_of
 from .values import mapping, number, sequence, text
 
 SLICE_BYTES = 1 << 20
@@ -88,15 +88,13 @@ class History:
                 self.warnings.append(message)
 
     def _append_progress(self, records: list[Record]) -> None:
-        columns = {
-            key: column_of(records, key) for key in ("wave", "train_seconds", "loss", "batch", *WORK_TOTALS)
-        }
+        columns = {key: column_of(records, key) for key in ("wave", "train_seconds", "loss", *WORK_TOTALS)}
         columns["evaluations"] = columns["tabulated_evaluations"] + columns["direct_evaluations"]
         columns["cached_evaluations"] = columns["full_node_evaluations"] - columns["node_evaluations"]
         stages = [mapping(record.get("stage_seconds")) for record in records]
         for stage in list({**stages[0], **stages[-1]})[:MOST_STAGES]:
             columns[f"stage:{text(stage)}"] = column_of(stages, stage)
-        self.progress.append(columns, averaged=("loss", "batch"))
+        self.progress.append(columns, averaged=("loss",))
 
     def _append_validation(self, records: list[Record]) -> None:
         columns = {
@@ -110,7 +108,7 @@ class History:
     def _append_ranks(self, records: list[Record]) -> None:
         self.recent_ranks.extend(records)
         listings = [sequence(record.get("ranks"))[:CHARTED_RANKS] for record in records]
-        gauges = {}
+        gauges: dict[str, Column] = {}
         for rank in range(max(map(len, listings))):
             reports = [mapping(listing[rank]) if rank < len(listing) else {} for listing in listings]
             gauges |= {f"{gauge}:{rank}": column_of(reports, gauge) for gauge in RANK_GAUGES}

@@ -41,6 +41,7 @@ class Run:
         self._heartbeat_file = WatchedFile(path / files.HEARTBEAT, root, _read_object)
         self._config_file = WatchedFile(path / files.CONFIG, root, _read_config)
         self._beat_changed_at: float | None = None
+        self._metrics_problem: str | None = None
         self._forget_metrics()
 
     def refresh(self) -> None:
@@ -72,6 +73,8 @@ class Run:
     def problems(self) -> list[str]:
         watched = (self._summary_file, self._heartbeat_file, self._config_file)
         found = [self._metrics_problem, *(file.problem for file in watched)]
+        if self.state == "damaged" and not any(found):
+            found = [f"{files.METRICS} is missing, or does not say how the run started"]
         return [text(problem) or "" for problem in found if problem]
 
     @property
@@ -104,7 +107,7 @@ class Run:
             return 1.0
         shares = (
             ratio(number(self.latest.get("progress", {}).get("wave")), number(self.fact("planned_waves"))),
-            ratio(self.train_seconds, number(self.fact("max_seconds"))),
+            ratio(self.train_seconds, self._max_seconds),
         )
         known = [min(max(share, 0.0), 1.0) for share in shares if share is not None]
         return max(known, default=None)
@@ -114,16 +117,21 @@ class Run:
         """At the recent pace. A stopping rule may end the run sooner."""
         if self.state != "running" or len(self._pace) < 2:
             return None
-        first, last = self._pace[0], self._pace[-1]
-        estimates = []
-        for key, limit in (("wave", "planned_waves"), ("train_seconds", "max_seconds")):
-            values = [number(value) for value in (first.get(key), last.get(key), self.fact(limit))]
-            values += [number(first.get("time")), number(last.get("time"))]
-            if len(known := [value for value in values if value is not None]) == len(values):
-                earlier, now, goal, began, ended = known
-                if now > earlier and ended > began:
-                    estimates.append(max(goal - now, 0) * (ended - began) / (now - earlier))
-        return min(estimates, default=None)
+        limits = {"wave": number(self.fact("planned_waves")), "train_seconds": self._max_seconds}
+        estimates = (self._seconds_until(key, limit) for key, limit in limits.items() if limit is not None)
+        return min((estimate for estimate in estimates if estimate is not None), default=None)
+
+    @property
+    def _max_seconds(self) -> float | None:
+        return number(self.config.get("stop.max_seconds"))
+
+    def _seconds_until(self, key: str, limit: float) -> float | None:
+        """By the clock on the wall, so that validation and checkpoints count too."""
+        earlier, now = (number(self._pace[end].get(key)) for end in (0, -1))
+        began, ended = (number(self._pace[end].get("time")) for end in (0, -1))
+        if earlier is None or now is None or began is None or ended is None or now <= earlier:
+            return None
+        return max(limit - now, 0) * max(ended - began, 0) / (now - earlier)
 
     def _forget_metrics(self) -> None:
         self.started: float | None = None
@@ -132,7 +140,7 @@ class Run:
         self._pace: deque[Record] = deque(maxlen=PACE_RECORDS)
         self._tail: MetricsTail | None = None
         self._stamp: Stamp | None = None
-        self._metrics_problem: str | None = None
+        self._metrics_problem = None
 
     def _follow_metrics(self, widest: int) -> None:
         current = stamp(self.path / files.METRICS)

@@ -211,7 +211,7 @@ def function_chart(page: Page, facts: ModelFacts) -> Component:
     )
     hover = "X1 = %{x}, X2 = %{y}: <b>Y = %{z}</b><extra></extra>"
     cells = heat_map(theme, outputs.tolist(), zmax=graph.scale, hovertemplate=hover)
-    ticks = {"showgrid": False, "fixedrange": True}
+    ticks: dict[str, object] = {"showgrid": False, "fixedrange": True}
     if graph.scale <= NUMBERED_SCALE:
         cells |= {"texttemplate": "%{z}", "textfont": {"size": 12}, "showscale": False, "xgap": 3, "ygap": 3}
         ticks |= {"dtick": 1}

@@ -40,7 +40,7 @@ def shell(page: Page) -> Component:
     view = VIEWS[page.query.view]
     body = _body(page, view)  # first, since the notices are about the runs that it read
     subject = page.focus if view.shows == "one run" else None
-    title = [html.H1(page.query.view.capitalize())]
+    title: list[Component] = [html.H1(page.query.view.capitalize())]
     if subject:
         title += [
             html.Span(subject.name, className="subject", title=subject.name),
@@ -84,7 +84,14 @@ def _sidebar(page: Page, view: View) -> Component:
     footer = html.Div(
         [html.Span([html.Span(className="dot"), *states], className="connection"), theme], className="foot"
     )
-    parts = [brand, slot("links", links, tag=html.Nav), slot("picker", _picker(page, view), "picker"), footer]
+    hint = html.P("Drag on a chart to zoom in. Double-click to zoom out.", className="hint")
+    parts = [
+        brand,
+        slot("links", links, tag=html.Nav),
+        slot("picker", _picker(page, view), "picker"),
+        hint,
+        footer,
+    ]
     return html.Aside([*parts, slot("places", html.Span(hidden=True, **attributes))])
 
 

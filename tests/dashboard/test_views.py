@@ -1,0 +1,221 @@
+"""What the views show, without a browser."""
+
+import json
+import math
+import random
+import shutil
+
+import numpy as np
+import plotly.graph_objects as go
+import pytest
+from plotly.io.json import to_json_plotly
+
+from igl_dashboard.downloads import csv_chunks
+from igl_dashboard.query import VIEWS, Query, parse_query
+from igl_dashboard.reading.chain import picture_chain
+from igl_dashboard.reading.folder import Folder
+from igl_dashboard.slots import changes
+from igl_dashboard.views.page import Page
+from igl_dashboard.views.shell import shell
+from igl_dist.model.chains import Chains
+from igl_dist.model.graph import Graph
+from tests.dashboard import synthetic
+from tests.job.processes import igl, tiny
+
+NONSENSE = (
+    None,
+    True,
+    -1,
+    0,
+    1e300,
+    10**400,
+    math.nan,
+    "text",
+    "\udcff",
+    [],
+    [[1], [2, "x"]],
+    [None],
+    {},
+    {"a": []},
+)
+
+
+class View:
+    def __init__(self, root, search=""):
+        folder = Folder(root)
+        folder.refresh()
+        self.page = Page(folder, parse_query({"search": search}), math.inf)
+        self.tree = shell(self.page)
+        self.parts = list(walk(json.loads(to_json_plotly(self.tree))))
+        self.text = " | ".join(part for part in self.parts if isinstance(part, str))
+        self.figures = {
+            part["id"]["chart"]: part["figure"]
+            for part in self.parts
+            if isinstance(part, dict) and "figure" in part
+        }
+        assert "cannot be drawn" not in self.text
+
+    def csv(self, key):
+        return "".join(csv_chunks(self.page.tables[key]())).lstrip("\ufeff").splitlines()
+
+
+def walk(tree):
+    if isinstance(tree, list):
+        for child in tree:
+            yield from walk(child)
+    elif isinstance(tree, dict):
+        yield tree["props"]
+        yield from walk(tree["props"].get("children"))
+    else:
+        yield tree
+
+
+@pytest.fixture(scope="module")
+def regression(tmp_path_factory):
+    """A real run on a table whose column names hold markup."""
+    root = tmp_path_factory.mktemp("regression")
+    rows = np.random.default_rng(0).normal(size=(300, 2))
+    table = np.column_stack([rows, rows.sum(axis=1)])
+    np.savetxt(root / "table.csv", table, delimiter=",", header="<b>a,=b,y", comments="")
+    result = igl("train", root / "table.csv", "--target", "y", "--out", root / "run", *tiny())
+    assert result.returncode == 0, result.stderr
+    (root / "scaling.csv").write_text(synthetic.STUDY)
+    return root
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_every_figure_fits_plotlys_schema(regression, view):
+    figures = View(regression, f"view={view}&smooth=30&logx=1&x=evaluations").figures
+    assert any(go.Figure(figure).data for figure in figures.values())
+    for figure in figures.values():
+        go.Figure(figure)
+
+
+def test_regression_shows_r2_residuals_and_its_columns(regression):
+    training = View(regression, "view=training")
+    assert "accuracy" not in training.figures and training.figures["r2"]["data"]
+    target, prediction = map(float, training.csv("errors")[1].split(","))
+    assert training.figures["errors"]["data"][0]["y"][0] == pytest.approx(target - prediction)
+    model = View(regression, "view=model&node=99999")
+    assert set(model.figures["input-use"]["layout"]["yaxis"]["ticktext"]) == {"&lt;b&gt;a", "=b"}
+    assert {line.split(",")[0] for line in model.csv("input-use")[1:]} == {'"<b>a"', '"\'=b"'}
+    summary = json.loads((regression / "run" / "summary.json").read_text())
+    assert (
+        f"Nodes | {summary['nodes']} |" in model.text and f"{summary['packed_bytes']:,} bytes" in model.text
+    )
+
+
+def test_a_missing_or_damaged_model_is_explained(regression, tmp_path):
+    model = shutil.copytree(regression / "run", tmp_path / "run") / "model.safetensors"
+    model.write_bytes(model.read_bytes()[:-9])
+    assert "The model cannot be read" in View(tmp_path, "view=model").text
+    model.unlink()
+    assert "This run saved no model" in View(tmp_path, "view=model").text
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("evaluation-rate", 16e6),
+        ("sample-rate", 16384),
+        ("acceptance", 0.75),
+        ("chain-size", 544 / 224),
+        ("cache-reuse", 0.99),
+    ],
+)
+def test_search_rates(tmp_path, key, value):
+    synthetic.write_run(tmp_path / "run", waves=1000)
+    lines = View(tmp_path, "view=search").csv(key)[1:]
+    assert [float(line.split(",")[-1]) for line in lines] == pytest.approx([value] * 1000)
+
+
+def test_ranks_flag_a_straggler_and_an_odd_digest_among_many(tmp_path):
+    run = synthetic.write_run(tmp_path / "run", waves=5)
+    synthetic.append(run, synthetic.ranks(50, [0.45] * 199 + [0.9], digest="other"))
+    text = View(tmp_path, "view=ranks").text
+    assert "Rank 199 is slow" in text and "199 | straggler" in text and "Digests | Differ" in text
+    assert "Power | — |" in text and "64 of 200 ranks" in text
+
+
+def test_a_rank_that_slows_down_late_is_flagged_while_the_job_runs(tmp_path):
+    run = synthetic.write_run(tmp_path / "run", waves=5000, state="running")
+    assert "Balance | Even" in View(tmp_path, "view=ranks").text
+    for wave in range(5010, 5300, 10):
+        record = synthetic.ranks(wave)
+        record["ranks"][0]["compute_seconds"] = 1000 + (wave - 5000) / 10
+        synthetic.append(run, record)
+    synthetic.beat(run)
+    assert "Rank 1 is slow" in View(tmp_path, "view=ranks").text
+
+
+def test_a_shared_gpu_counts_once(tmp_path):
+    record = synthetic.ranks(10, [0.8] * 3)
+    for rank, pci in zip(record["ranks"], "aab", strict=True):
+        rank |= {"pci": pci, "power_watts": 100}
+    synthetic.append(synthetic.write_run(tmp_path / "run", waves=5), record)
+    assert "Power | 200 W" in View(tmp_path, "view=ranks").text
+
+
+def test_a_branching_chain_is_drawn_left_to_right():
+    sources = np.array([[0, 1], [0, 1], [2, 3], [2, 0], [4, 5], [3, 1]], np.int32)
+    graph = Graph(
+        2, 3, 0, sources, np.arange(6, dtype=np.int32), np.ones((6, 3), np.int8), np.array([6, 7], np.int32)
+    )
+    picture = picture_chain(graph, Chains(graph), 0)
+    assert picture.chain == [2, 4, 5, 6]
+    assert set(picture.places) == set(range(7)) and len(set(picture.places.values())) == 7
+    assert all(picture.places[source][0] < picture.places[reader][0] for source, reader in picture.edges)
+
+
+def test_only_what_changed_is_sent(tmp_path):
+    run = synthetic.write_run(tmp_path / "run")
+    first, shown = changes(View(tmp_path, "view=training").tree, {})
+    assert list(first) == [("slot", "page")]
+    assert changes(View(tmp_path, "view=training").tree, shown)[0] == {}
+    synthetic.append(run, synthetic.progress(51))
+    assert list(changes(View(tmp_path, "view=training").tree, shown)[0]) == [("chart", "training-loss")]
+
+
+def test_a_nonsense_url_gives_the_defaults():
+    assert (
+        parse_query({"search": "?view=x&x=y&smooth=-1&page=1e9&node=²&sort=", "zooms": {"a": [1, "b"]}})
+        == Query()
+    )
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_records_may_hold_anything(tmp_path, seed):
+    chance = random.Random(seed)
+
+    def spoiled(value, depth=0):
+        if depth and chance.random() < 0.12 and value not in ("start", "progress", "validation", "ranks"):
+            return chance.choice(NONSENSE)
+        if isinstance(value, dict):
+            return {key: spoiled(item, depth + 1) for key, item in value.items()}
+        return [spoiled(item, depth + 1) for item in value] if isinstance(value, list) else value
+
+    run = synthetic.write_run(tmp_path / "run-\udcff", waves=0)
+    extras = [{"kind": kind, "wave": 15, "message": "m"} for kind in ("refit", "warning", "resume")]
+    records = [
+        synthetic.start(task=chance.choice(["classify", "regress"])),
+        *synthetic.steps(range(1, 21)),
+        *extras,
+    ]
+    synthetic.append(run, *map(spoiled, [*records, *synthetic.steps(range(16, 41))]))
+    synthetic.beat(run, chance.choice(["running", "finished", "failed"]), pid=chance.choice(NONSENSE))
+    (run / "summary.json").write_text(
+        json.dumps({key: chance.choice(NONSENSE) for key in ("ranks", "data", "task")})
+    )
+    cells = [
+        [chance.choice(["", "x", "0", "-1", "nan", cell, cell, cell]) for cell in line.split(",")[:-1]]
+        + [line.split(",")[-1]]
+        for line in synthetic.STUDY.splitlines()[1:]
+    ]
+    (run / "scaling.csv").write_text("\n".join([synthetic.STUDY.splitlines()[0], *map(",".join, cells)]))
+    for name in VIEWS:
+        view = View(
+            tmp_path,
+            f"view={name}&x={chance.choice(['time', 'step', 'evaluations'])}&logx={seed % 2}&smooth=50",
+        )
+        assert changes(view.tree, {})[0]
+        assert all(view.csv(key) for key in view.page.tables)
