@@ -45,7 +45,7 @@ class EmulatedCuda(CudaBackend):
         self.multiprocessors = multiprocessors
         self.max_shared_bytes = max_shared_bytes
         self.architecture = architecture
-        self._graphs = {}
+        self._graphs, self._recordings = {}, {}
         self._capturing = None
         self._runs = 0
 

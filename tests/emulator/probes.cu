@@ -1,8 +1,8 @@
 // Kernels whose right answers are known, so that the emulator and a GPU can be held to the same ones.
 #include "ptx.cuh"
 
-extern "C" __global__ void __launch_bounds__(128) reverse_and_sum(const int* values, int count, int* reversed,
-                                                                  unsigned long long* total) {
+extern "C" __global__ void __launch_bounds__(128)
+    reverse_and_sum(const int* values, int count, int* reversed, unsigned long long* total) {
     extern __shared__ __align__(16) int staged[];
     __shared__ int warp_sums[4];
     int thread = threadIdx.y * blockDim.x + threadIdx.x;
@@ -22,7 +22,8 @@ extern "C" __global__ void multiply(const unsigned* rows, const unsigned* column
     for (int part = 0; part < 4; part++) a[part] = rows[(group + 8 * (part % 2)) * 8 + quad + 4 * (part / 2)];
     for (int part = 0; part < 2; part++) b[part] = columns[group * 8 + quad + 4 * part];
     mma_u8s8(sums, a, b);
-    for (int part = 0; part < 4; part++) product[(group + 8 * (part / 2)) * 8 + 2 * quad + part % 2] = sums[part];
+    for (int part = 0; part < 4; part++)
+        product[(group + 8 * (part / 2)) * 8 + 2 * quad + part % 2] = sums[part];
 }
 
 extern "C" __global__ void intrinsics(const unsigned* operands, unsigned* results) {

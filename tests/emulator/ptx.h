@@ -4,6 +4,10 @@ inline int dot_s16u8(unsigned weights, unsigned levels, int sum) {
     return sum + short(weights) * int(levels & 255) + short(weights >> 16) * int(levels >> 8 & 255);
 }
 
+inline int dot_s16u8_high(unsigned weights, unsigned levels, int sum) {
+    return dot_s16u8(weights, levels >> 16, sum);
+}
+
 inline int dot_s8u8(unsigned weights, unsigned levels, int sum) {
     for (int bit = 0; bit < 32; bit += 8) sum += (signed char)(weights >> bit) * int(levels >> bit & 255);
     return sum;

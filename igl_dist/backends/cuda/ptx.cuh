@@ -28,6 +28,13 @@ __device__ __forceinline__ int dot_s16u8(unsigned weights, unsigned levels, int 
     return result;
 }
 
+// The same with the two high bytes.
+__device__ __forceinline__ int dot_s16u8_high(unsigned weights, unsigned levels, int sum) {
+    int result;
+    asm("dp2a.hi.s32.u32 %0, %1, %2, %3;" : "=r"(result) : "r"(weights), "r"(levels), "r"(sum));
+    return result;
+}
+
 // sum + the four signed bytes of `weights` times the four unsigned bytes of `levels`.
 __device__ __forceinline__ int dot_s8u8(unsigned weights, unsigned levels, int sum) {
     int result;
