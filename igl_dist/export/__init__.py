@@ -77,7 +77,7 @@ def _export_c(model: "Model", out: Path, name: str, data: Any, on_cortex: bool) 
     source = CSource(model, name)
     files = write_files(out, {path: text.encode() for path, text in source.files().items()})
     notes = [
-        f"{source.packed_bytes} bytes of constants, {source.ram_bytes} bytes of RAM; see {name}.h for the inputs"
+        f"{source.packed_bytes} bytes of constants, {source.ram_bytes} bytes of RAM; {name}.h has the inputs"
     ]
     samples = None if compiler is None else verify.verify_c(source, out, model.inputs(opened), compiler)
     if not on_cortex:

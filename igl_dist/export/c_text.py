@@ -12,9 +12,9 @@ MAX_COMMENT_CHARACTERS = 200
 # The longest string literal that C99 compilers must take.
 MAX_LITERAL_BYTES = 4095
 # With the export's folder on the include path, NAME.h would hide these headers.
-TAKEN_NAMES = frozenset(
-    "alloca arduino assert ctype endian errno fcntl features float inttypes io limits locale malloc math "
-    "print setjmp signal stdarg stdbool stddef stdint stdio stdlib stream string strings time unistd wchar".split()
+TAKEN_NAMES = (
+    "alloca|arduino|assert|ctype|endian|errno|fcntl|features|float|inttypes|io|limits|locale|malloc|math|"
+    "print|setjmp|signal|stdarg|stdbool|stddef|stdint|stdio|stdlib|stream|strings?|time|unistd|wchar"
 )
 
 
@@ -24,7 +24,7 @@ def check_name(name: str) -> None:
             f"the name {name!r} must start with a letter and have at most {MAX_NAME_LENGTH} "
             "ASCII letters, digits and underscores"
         )
-    if name.lower() in TAKEN_NAMES:
+    if re.fullmatch(TAKEN_NAMES, name.lower()):
         raise InputError(f"the name {name!r} is taken: {name}.h would hide a system header")
 
 

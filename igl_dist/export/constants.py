@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from igl_dist.errors import InputError
 from igl_dist.model.digits import write_varints
@@ -53,7 +54,7 @@ def is_grid(encoder: Encoder) -> bool:
     return isinstance(encoder.meter, SignalMeter) and (encoder.sources, encoder.ramps) == expected
 
 
-def _ramp_grid(encoder: Encoder) -> tuple[np.ndarray, np.ndarray]:
+def _ramp_grid(encoder: Encoder) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     """Which [measurement, ramp - 1] the C code computes, and which measurements are quantiles."""
     assert not isinstance(encoder.meter, ImageMeter)
     is_quantile = np.array(encoder.meter.knot_counts()) > 0
@@ -65,8 +66,8 @@ def _ramp_grid(encoder: Encoder) -> tuple[np.ndarray, np.ndarray]:
     return computed, is_quantile
 
 
-def channel_places(encoder: Encoder) -> tuple[np.ndarray, int]:
-    """Each channel's place among the levels of the C code, which go by measurement; and how many those are."""
+def channel_places(encoder: Encoder) -> tuple[NDArray[np.int64], int]:
+    """Each channel's place among the levels of the C code, which go by measurement, and their count."""
     computed, _ = _ramp_grid(encoder)
     places = np.cumsum(computed).reshape(computed.shape) - 1
     return places[encoder.sources, np.array(encoder.ramps) - 1], int(computed.sum())
@@ -77,7 +78,7 @@ def first_places(encoder: Encoder) -> list[int]:
     return [0, *np.cumsum(_ramp_grid(encoder)[0].sum(axis=1)).tolist()]
 
 
-def _renumber_inputs(network: Network, places: np.ndarray, inputs: int) -> Network:
+def _renumber_inputs(network: Network, places: NDArray[np.int64], inputs: int) -> Network:
     graph = network.graph
     names = np.concatenate([places, inputs + np.arange(graph.nodes)]).astype(np.int32)
     return replace(
@@ -126,7 +127,7 @@ def distinct_rules(texts: Sequence[TextColumn]) -> list[Rules]:
 
 
 def _rule_table(rules: Rules) -> bytes:
-    """For each rule, its role and offset in one number, then how many code points it covers (0 for the rest)."""
+    """Each rule's role and offset in one number, then how many code points it covers (0: all the rest)."""
     lengths = [following[0] - rule[0] for rule, following in pairwise(rules)] + [0]
     pairs = ((4 * offset + role, length) for (_, role, offset), length in zip(rules, lengths, strict=True))
     return write_varints(value for pair in pairs for value in pair)

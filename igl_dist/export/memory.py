@@ -67,7 +67,7 @@ def sample_type(meter: SignalMeter) -> str:
 
 
 def mean_type(meter: SignalMeter) -> str:
-    """Logarithms and counts are small, but a sensor's mean, minimum and maximum are as wide as its samples."""
+    """Logarithms and counts are small, but a sensor's mean and extremes are as wide as its samples."""
     return "int32_t" if meter.source == "sensor" else "int16_t"
 
 

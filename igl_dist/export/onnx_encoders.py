@@ -27,11 +27,12 @@ def _value_columns(meter: Meter) -> list[NumberColumn | CategoryColumn]:
 
 def describe_input(meter: Meter) -> str:
     if isinstance(meter, ImageMeter):
-        return f"the encoder is inside the graph. Input `pixels`: uint8 [samples, {', '.join(map(str, meter.shape))}]"
+        shape = ", ".join(map(str, meter.shape))
+        return f"the encoder is inside the graph. Input `pixels`: uint8 [samples, {shape}]"
     if columns := _value_columns(meter):
         return (
-            f"the encoder is inside the graph. Input `values`: float64 [samples, {len(columns)}], with numbers "
-            "in the data's units (NaN if missing) and categories by index (-1 if unlisted). "
+            f"the encoder is inside the graph. Input `values`: float64 [samples, {len(columns)}], with "
+            "numbers in the data's units (NaN if missing) and categories by index (-1 if unlisted). "
             "The metadata key `columns` lists them"
         )
     return (

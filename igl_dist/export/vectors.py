@@ -1,4 +1,4 @@
-"""Batches of parsed samples, as a meter reads them: synthetic ones that ship with an export, and their scores.
+"""Batches of parsed samples, as a meter reads them, and the synthetic ones that ship with an export.
 
 The shipped ones are made from the encoder alone, so no sample of the user's data ends up in the source.
 """

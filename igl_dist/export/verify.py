@@ -23,7 +23,7 @@ from igl_dist.model.encoders.image import ImageMeter
 from igl_dist.model.encoders.table import TableMeter
 from igl_dist.trained import Model
 
-# The driver's text buffers hold at least this, so that it seldom has to be built again.
+# The driver's text buffers hold at least this, so it is seldom built again.
 TEXT_BYTES = 1 << 16
 SIGNALS_PER_ONNX_RUN = 1 << 22
 
@@ -82,9 +82,10 @@ def compare(found: NDArray[Any], expected: NDArray[Any], what: str, first_sample
         raise RuntimeError(f"{what} answered {len(found)} of {len(expected)} samples")
     wrong = np.flatnonzero((found != expected).any(axis=1))
     if wrong.size:
+        first = wrong[0]
         raise RuntimeError(
             f"{what} differs from Python on {wrong.size} of {len(found)} samples. On sample "
-            f"{first_sample + wrong[0]} it gives {found[wrong[0]].tolist()}, not {expected[wrong[0]].tolist()}"
+            f"{first_sample + first} it gives {found[first].tolist()}, not {expected[first].tolist()}"
         )
 
 

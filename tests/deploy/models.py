@@ -13,7 +13,7 @@ from igl_dist.trained import Model
 from tests.deploy.networks import SHAPES, random_network, random_sharing
 
 KINDS = ("image", "table", "text", "sound", "sensor", "iq")
-LETTERS = list("aabeAB1 .,!?$\0\néÉßĀāĹĺΣσЁёЖж،।กẠạ—€漢字😀\ud800") + [" "] * 6
+LETTERS = list("aabeAB1 .,!?$\0\néÉßĀāĹĺΩωЁёЖж،।กẠạ—€漢字😀\ud800") + [" "] * 6
 SAMPLES = 24
 STRICT_FLAGS = ("-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic")
 # Every encoder under a network that hides nothing, then every shape of network.

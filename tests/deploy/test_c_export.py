@@ -112,7 +112,8 @@ def test_pushing_goes_on_from_one_window_to_the_next(tmp_path):
         int main(void) {
             static log_state state;
             if (!log_check_vector(&state, 0)) return 1;
-            for (int step = 0; !log_push(&state, &log_vector_samples[1][step * LOG_AXES]);) step = (step + 1) % 37;
+            for (int step = 0; !log_push(&state, &log_vector_samples[1][step * LOG_AXES]);)
+                step = (step + 1) % 37;
             for (int score = 0; score < LOG_SCORES; ++score)
                 if (state.scores[score] != log_vector_scores[1][score]) return 2;
             return log_vector_scores[0][0] == log_vector_scores[1][0] ? 3 : 0;

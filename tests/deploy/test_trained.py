@@ -1,0 +1,65 @@
+"""From a user's files, through training within a budget, to a verified export."""
+
+import shutil
+
+import pytest
+from click.testing import CliRunner
+
+from igl_dist.backends import open_backend
+from igl_dist.cli.export import command
+from igl_dist.data.preparation import prepare
+from igl_dist.errors import InputError
+from igl_dist.export import onnx_input
+from igl_dist.export.c_source import CSource
+from igl_dist.search.trainer import Trainer
+from tests.deploy.models import random_model
+from tests.deploy.sources import SOURCES
+
+QUICK = {"search": {"pool": 128, "batch": 128, "final_batch": 128, "wave": 6}, "stop": {"waves": 2}}
+needs_compiler = pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
+
+
+def run(*arguments):
+    return CliRunner().invoke(command, list(map(str, arguments)), catch_exceptions=False).output
+
+
+@needs_compiler
+@pytest.mark.parametrize(
+    ("name", "topology"), [*((name, "forest") for name in SOURCES), ("image", "layered"), ("image", "conv")]
+)
+def test_a_trained_model_holds_its_budgets_and_both_exports_verify(name, topology, tmp_path):
+    data, settings = SOURCES[name](tmp_path)
+    options = {"topology": topology, "trees": 24, "max_bytes": 900, "max_ram": 3000}
+    prepared = prepare(data, settings | QUICK | {"model": options})
+    trainer = Trainer(prepared.problem, prepared.config, open_backend("reference"))
+    list(trainer.run())
+    model = prepared.model(trainer.result().network)
+    assert model.network.graph.nodes > 0
+    assert model.packed_bytes <= 900 and CSource(model, "model").ram_bytes <= 3000
+    model.save(tmp_path / "model.safetensors")
+    samples = len(model.scores(data))
+    assert len(onnx_input(model, data)) == samples
+    for format in ("c", "onnx"):
+        said = run(
+            tmp_path / "model.safetensors", "--format", format, "--out", tmp_path / "out", "--verify", data
+        )
+        assert f"every score equals Python's on {samples} samples" in said
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"verify": "digits"}, "needs a C compiler"),
+        ({"cortex_m0": True}, "needs arm-none-eabi-gcc"),
+        ({"format": "onnx", "cortex_m0": True}, "only the C export"),
+        ({"format": "rust"}, "c or onnx"),
+        ({"name": "../model"}, "must start with a letter"),
+        ({"name": "stdint"}, "would hide a system header"),
+    ],
+)
+def test_what_cannot_be_done_is_refused_before_anything_is_written(options, cause, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CC", raising=False)
+    with pytest.raises(InputError, match=cause):
+        random_model(0, "image", "forest")[0].export(tmp_path / "out", **options)
+    assert not (tmp_path / "out").exists()
