@@ -14,7 +14,7 @@ from .run import Run
 from .study import STUDY_FILE, Point, read_study
 from .values import text
 
-RUN_FILES = {files.METRICS, files.HEARTBEAT, files.SUMMARY}
+RUN_FILES = {files.METRICS, files.HEARTBEAT}
 DEEPEST = 4
 MOST_FOLDERS = 20_000
 KEPT_HISTORIES = 24

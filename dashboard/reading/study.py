@@ -41,7 +41,7 @@ def read_study(path: Path) -> list[Point]:
         for row in rows
         if row["kind"] in ("measured", "projected") and (cell_number(row["ranks"]) or 0) >= 1
     ]
-    return sorted(points, key=lambda point: (point.projected, point.series, point.ranks))
+    return sorted(points, key=lambda point: (point.projected, point.ranks, point.series))
 
 
 def cell_number(cell: str | None) -> float | None:
@@ -56,10 +56,10 @@ def _point(row: dict[str, str]) -> Point:
     ranks = int(values["ranks"] or 1)
     return Point(
         ranks=ranks,
-        series=row.get("shard", ""),
+        series=row.get("series", ""),
         projected=row["kind"] == "projected",
         seconds=values.get("seconds"),
-        spread=values.get("spread"),
+        spread=None if values.get("repeats") == 1 else values.get("spread"),
         speedup=values.get("speedup"),
         efficiency=values.get("efficiency", ratio(values.get("speedup"), ranks)),
         split={part: seconds for part in PARTS if (seconds := values.get(part)) is not None},

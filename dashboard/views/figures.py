@@ -57,14 +57,7 @@ def figure(theme: Theme, traces: list[Trace], revision: str = "", **layout: Any)
             "namelength": -1,
         },
         "showlegend": False,
-        "legend": {
-            "orientation": "h",
-            "x": 1,
-            "xanchor": "right",
-            "y": 1,
-            "yanchor": "bottom",
-            "traceorder": "normal",
-        },
+        "legend": {"x": 1.02, "y": 0.5, "yanchor": "middle", "traceorder": "normal", "tracegroupgap": 0},
         "uirevision": revision or "fixed",
     }
     return {"data": traces, "layout": base | layout}
@@ -126,17 +119,8 @@ def share_figure(theme: Theme, parts: list[Trace], names: Sequence[str]) -> Figu
         barmode="stack",
         bargap=0.35,
         showlegend=True,
-        legend={
-            "orientation": "h",
-            "xref": "container",
-            "x": 0.01,
-            "y": 1.02,
-            "yanchor": "bottom",
-            "traceorder": "normal",
-            "indentation": -4,
-        },
         uniformtext={"mode": "hide", "minsize": 10},
-        margin={"l": 52, "r": 24, "t": 28, "b": 28},
+        margin={"l": 52, "r": 24, "t": 8, "b": 28},
     )
 
 

@@ -34,6 +34,7 @@ size = or_absent(lambda value: scaled(value, (" B", " kB", " MB", " GB", " TB"))
 power = or_absent(lambda value: scaled(value, (" W", " kW", " MW")))
 energy = or_absent(lambda value: scaled(value, (" J", " kJ", " MJ", " GJ")))
 percent = or_absent(lambda value: f"{value:.0%}")
+exact_seconds = or_absent(lambda value: f"{value:,.2f} s")
 multiple = or_absent(lambda value: f"{value:.2f}{TIMES}")
 
 

@@ -85,7 +85,7 @@ def _figure(page: Page, metric: Metric, lines: Sequence[Line]) -> Figure:
         highest = max(float(trace["y"].max()) for trace in traces)
         upward |= {"rangemode": "tozero", "autorangeoptions": {"include": HEADROOM * highest or 1}}
     for settings, log in ((across, query.log_x), (upward, query.log_y)):
-        settings |= {"type": "log", "minorloglabels": "complete"} if log else {"type": "linear"}
+        settings |= {"type": "log", "minorloglabels": "complete", "nticks": 3} if log else {"type": "linear"}
     revision = f"{query.axis} {query.log_x} {query.log_y}"
     return figure(
         theme,
@@ -134,7 +134,7 @@ def _refit_marks(page: Page, lines: Sequence[Line]) -> list[dict[str, object]]:
     for line in lines:
         history = line.curve.history
         if history.refit_wave is not None and line.curve.table is history.progress:
-            position = position_of_waves(history, page.query.axis, np.array([history.refit_wave]))[0]
+            position = position_of_waves(history, page.query.axis, np.array([history.refit_wave - 1]))[0]
             if position > 0:
                 marks[float(position)] = line.colour
     return [
@@ -143,10 +143,10 @@ def _refit_marks(page: Page, lines: Sequence[Line]) -> list[dict[str, object]]:
             **{"x0": position, "x1": position, "y0": 0, "y1": 1, "yref": "paper"},
             "line": {"color": faded(colour, 0.6), "width": 1, "dash": "dot"},
             "label": {
-                "text": " refit",
+                "text": "refit ",
                 "textposition": "end",
                 "textangle": 0,
-                "xanchor": "left",
+                "xanchor": "right",
                 "yanchor": "top",
             },
         }

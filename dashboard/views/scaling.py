@@ -13,7 +13,7 @@ from ..theme import Theme
 from . import formats, widgets
 from .figures import Figure, Trace, axis, blank, figure, literal, split_figure
 from .page import Page
-from .widgets import Content, cell
+from .widgets import Content, cell, tile
 
 LISTED_POINTS = 200
 
@@ -58,7 +58,7 @@ def body(page: Page) -> Content:
         stripes = {"shape": ["/" if point.projected else "" for point in timed], "size": 6, "solidity": 0.25}
         part["marker"]["pattern"] = stripes | {"fillmode": "overlay", "fgcolor": theme.card}
     extent = name if listed == points else f"{name}: the first {len(listed)}. The CSV has all"
-    return widgets.grid(
+    cards = widgets.grid(
         widgets.chart(page, "speedup", "Speed-up", key, speedups, rows),
         widgets.chart(
             page, "efficiency", "Efficiency", "Speed-up as a share of the ideal", efficiencies, rows
@@ -70,10 +70,50 @@ def body(page: Page) -> Content:
             _split_note(timed),
             split,
             rows,
-            "full",
+            "full tall" if len(timed) > 10 else "full",
         ),
         widgets.card(page, "scaling", "Points", extent, widgets.slot("points", _table(listed)), rows, "full"),
     )
+    return html.Div([widgets.tiles("study", _tiles(points)), *_caveats(points), cards], className="stack")
+
+
+def _tiles(points: list[Point]) -> list[Component]:
+    measured = [point for point in points if not point.projected]
+    mode = points[0].cells.get("mode", "")
+    digests = {point.cells.get("digest") for point in measured}
+    if mode == "weak":
+        agreement = tile("Digests", formats.ABSENT, "Weak scaling trains different models")
+    elif len(measured) < 2 or not all(digests):
+        agreement = tile("Digests", formats.ABSENT, "Needs two measured points")
+    elif len(digests) == 1:
+        agreement = tile("Digests", "Agree", "Every point trained the same model", "good")
+    else:
+        agreement = tile("Digests", "Differ", f"{len(digests)} different models", "bad")
+    return [
+        tile("Scaling", formats.words(mode.capitalize()), points[0].cells.get("hardware", "")),
+        _best_tile("Best measured speed-up", measured),
+        _best_tile("Best projected speed-up", [point for point in points if point.projected]),
+        agreement,
+    ]
+
+
+def _best_tile(label: str, points: list[Point]) -> Component:
+    best = max(
+        (point for point in points if point.speedup), key=lambda point: point.speedup or 0, default=None
+    )
+    if best is None:
+        return tile(label, formats.ABSENT, "None in this study")
+    note = f"On {formats.plural(best.ranks, 'rank')}, at {formats.percent(best.efficiency)} efficiency"
+    return tile(label, formats.multiple(best.speedup), note)
+
+
+def _caveats(points: list[Point]) -> list[Component]:
+    found = []
+    if any(point.cells.get("shared") for point in points):
+        found.append(widgets.notice("At the points marked with a cross, ranks shared a GPU or a core."))
+    if links := next((point.cells["links"] for point in points if point.cells.get("links")), None):
+        found.append(widgets.notice(f"The projections assume: {formats.shortened(links, 400)}", "plain"))
+    return found
 
 
 def _typed(column: str, written: str) -> object:
@@ -82,7 +122,9 @@ def _typed(column: str, written: str) -> object:
 
 
 def _label(point: Point) -> str:
-    return f"{point.ranks} · {point.cells.get('shard', '')}" + (" (projected)" if point.projected else "")
+    return f"{formats.plural(point.ranks, 'rank')}, {point.cells.get('shard', '')}" + (
+        ", projected" if point.projected else ""
+    )
 
 
 def _split_note(points: list[Point]) -> str:
@@ -100,14 +142,22 @@ def _against_ranks(
             series[point.series, point.projected].append(point)
     if not series:
         return blank(theme, "Not measured yet")
+    # One rank has no sharding, so its point begins every measured line.
+    lines = [members for (_, projected), members in series.items() if not projected and members[0].ranks > 1]
+    alone = [key for key, members in series.items() if not key[1] and members[-1].ranks == 1]
+    if lines and alone:
+        first = series.pop(alone[0])
+        for members in lines:
+            members.insert(0, first[0])
     counts = sorted({point.ranks for point in points})
+    base = points[0].ranks  # the fewest that were measured
     names = list(dict.fromkeys(name for name, _ in series))
     ideal = {
         "type": "scatter",
         "mode": "lines",
         "name": "ideal",
         "x": counts,
-        "y": [1 if as_share else count / counts[0] for count in counts],
+        "y": [1 if as_share else count / base for count in counts],
         "line": {"color": theme.line, "width": 1.2},
         "hoverinfo": "skip",
     }
@@ -126,13 +176,13 @@ def _against_ranks(
         upward = axis(theme, tickformat=".0%", rangemode="tozero")
     else:
         upward = axis(
-            theme, type="log", tickvals=[count / counts[0] for count in counts], ticksuffix=formats.TIMES
+            theme, type="log", tickvals=[count / base for count in counts], ticksuffix=formats.TIMES
         )
     return figure(theme, [ideal, *traces], xaxis=across, yaxis=upward, showlegend=True, hovermode="closest")
 
 
 def _series(theme: Theme, points: list[Point], values: list[float], colour: str, as_share: bool) -> Trace:
-    projected = points[0].projected
+    projected = points[-1].projected
     errors = [
         (ratio(point.spread, point.seconds) or 0) * value / 2
         for point, value in zip(points, values, strict=True)
@@ -141,12 +191,15 @@ def _series(theme: Theme, points: list[Point], values: list[float], colour: str,
     return {
         "type": "scatter",
         "mode": "lines+markers",
-        "name": literal(f"{points[0].series}, {'projected' if projected else 'measured'}".removeprefix(", ")),
+        "name": literal(
+            f"{points[-1].series}, {'projected' if projected else 'measured'}".removeprefix(", ")
+        ),
         "x": [point.ranks for point in points],
         "y": values,
         "line": {"color": colour, "width": 1.8, "dash": "5px,4px" if projected else "solid"},
         "marker": {
-            "size": 7,
+            "size": 8,
+            "symbol": ["x" if point.cells.get("shared") else "circle" for point in points],
             "color": theme.card if projected else colour,
             "line": {"color": colour, "width": 1.5},
         },
@@ -166,17 +219,22 @@ def _table(points: list[Point]) -> Component:
                 formats.whole(cell_number(point.cells.get(column)))
                 for column in ("ranks", "nodes", "threads")
             ),
-            formats.duration(point.seconds),
-            formats.duration(point.spread),
+            formats.exact_seconds(point.seconds),
+            formats.exact_seconds(point.spread),
             formats.multiple(point.speedup),
             formats.percent(point.efficiency),
             formats.size(cell_number(point.cells.get("bytes"))),
         )
         cells = [
-            cell(point.cells["kind"]),
+            cell([point.cells["kind"], _shared_badge(point)]),
             cell(formats.words(point.cells.get("shard"))),
             *(cell(measure, "number") for measure in measures),
             cell(formats.words(point.cells.get("digest"))[:8], "code"),
         ]
         rows.append(html.Tr(cells, className=point.cells["kind"]))
     return widgets.table(["Kind", "Sharding", *numbers, html.Th("Digest", className="digest")], rows)
+
+
+def _shared_badge(point: Point) -> Component | None:
+    shared = point.cells.get("shared")
+    return html.Span(f"shared {shared.replace(' ', ' and ')}", className="badge stopped") if shared else None

@@ -5,12 +5,13 @@ import math
 import time
 
 STAGES = ("pool", "reference forward", "generate candidates", "chain evaluation", "commit", "readout")
-STUDY = """ranks,shard,nodes,threads,seconds,spread,speedup,compute,communication,wait,bytes,digest,kind
-1,candidates,1,1,80,1,1,80,0,0,0,ab12cd34,measured
-2,candidates,1,1,42,1,1.9,40,1,1,4000000,ab12cd34,measured
-4,candidates,1,1,23,2,3.48,20,2,1,12000000,ab12cd34,measured
-8,candidates,1,1,12.5,,6.4,10,2.5,,28000000,,projected
-64,candidates,8,1,4,,20,1.3,2.7,,250000000,,projected
+STUDY = """\
+ranks,shard,nodes,threads,seconds,spread,speedup,compute,communication,wait,bytes,digest,series,shared,kind
+1,1x1,1,1,80,1,1,80,0,0,0,ab12cd34,1x1,,measured
+2,1x2,1,1,42,1,1.9,40,1,1,4000000,ab12cd34,auto,,measured
+4,1x4,1,1,23,2,3.48,20,2,1,12000000,ab12cd34,auto,cores,measured
+8,1x8,1,1,12.5,,6.4,10,2.5,,28000000,,auto,,projected
+64,8x8,8,1,4,,20,1.3,2.7,,250000000,,auto,,projected
 """
 
 

@@ -157,6 +157,15 @@ def test_thinning_keeps_the_mean_and_a_zoom_brings_back_every_record(tmp_path):
         assert set(range(999, 1100)) <= set(curve.sample_rows(axis, bounds, log_x=False))
 
 
+def test_smoothing_does_not_mix_the_two_fits(tmp_path):
+    run = synthetic.write_run(tmp_path / "run", waves=0)
+    records = [synthetic.progress(wave, loss=1 if wave <= 501 else 5) for wave in range(1, 1001)]
+    synthetic.append(run, *records[:501], {"kind": "refit", "wave": 502}, *records[501:])
+    history = history_of(opened(tmp_path))
+    curve = Curve.mean_of(history, history.progress, "loss")
+    assert set(curve.values(curve.sample_rows("step", None, log_x=False), smoothing=1)) == {1, 5}
+
+
 def test_what_was_not_measured_is_not_zero(tmp_path):
     run = synthetic.write_run(tmp_path / "run", waves=1)
     synthetic.append(run, synthetic.progress(2, loss=None, commits=24), synthetic.progress(3, loss="high"))

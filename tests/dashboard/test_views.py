@@ -156,6 +156,17 @@ def test_a_shared_gpu_counts_once(tmp_path):
     assert "Power | 200 W" in View(tmp_path, "view=ranks").text
 
 
+def test_a_study_keeps_projections_apart_and_checks_its_digests(tmp_path):
+    (tmp_path / "scaling.csv").write_text(synthetic.STUDY)
+    text = View(tmp_path, "view=scaling").text
+    assert "measured speed-up | 3.48" in text and "projected speed-up | 20.00" in text
+    assert "Digests | Agree" in text and "measured | shared cores" in text
+    (tmp_path / "scaling.csv").write_text(synthetic.STUDY.replace("ab12cd34", "other", 1))
+    assert "Digests | Differ" in View(tmp_path, "view=scaling").text
+    (tmp_path / "scaling.csv").write_text("name,age\n")
+    assert "it has no column 'ranks'" in View(tmp_path, "view=scaling").text
+
+
 def test_a_branching_chain_is_drawn_left_to_right():
     sources = np.array([[0, 1], [0, 1], [2, 3], [2, 0], [4, 5], [3, 1]], np.int32)
     graph = Graph(
