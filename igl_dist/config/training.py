@@ -21,6 +21,10 @@ class ModelOptions(Section):
     max_weight: int = Field(8, ge=1, le=32767, description="Weights lie within plus or minus this.")
     weight_step: int = Field(2, ge=1, le=32767, description="Weights are multiples of this.")
     max_readout: int = Field(2, ge=1, le=127, description="Readout weights lie within plus or minus this.")
+    seed_readout: int = Field(2, ge=1, le=127, description="Size of a new feature's readout weights.")
+    final_seed_readout: int | None = Field(
+        None, ge=1, le=127, description="What that size has fallen to by the last feature. Unset, it stays."
+    )
     max_bytes: int | None = Field(None, ge=1, description="Bound on `packed_bytes`.")
     max_ram: int | None = Field(None, ge=1, description="Bound on the C export's working memory, in bytes.")
 
@@ -62,11 +66,20 @@ class SearchOptions(Section):
     )
     wave: int = Field(32, ge=1, le=1024, description="Trees, or for the direct evaluator nodes, in a wave.")
     rewirings: int = Field(119, ge=0, le=1 << 12, description="Other channels tabulated for each input.")
+    patch: int | None = Field(
+        None, ge=1, description="Each tree looks for pixels in a square this wide. Unset, in the whole image."
+    )
+    quick_growth: bool = Field(
+        False, description="In the first sweep, rewire only one input of each leaf, which saves a third."
+    )
+    seeding: Literal["confusion", "random"] = Field(
+        "confusion", description="A new tree starts on two classes that the model confuses, or on any two."
+    )
     grow_sweeps: int = Field(2, ge=0, description="Sweeps in which a subtree may be swapped for a channel.")
     commit_rounds: int = Field(
-        2, ge=1, le=8, description="Times that a wave's proposals are offered for commit."
+        1, ge=1, le=8, description="Times that a wave's proposals are offered for commit."
     )
-    readout_rounds: int = Field(1, ge=1, le=8, description="The same for its readout proposals.")
+    readout_rounds: int = Field(1, ge=0, le=8, description="Readout searches at the end of each wave.")
     min_gain: float = Field(
         0.0, ge=0, le=1, description="Least fall of the mean batch loss for a proposal to count."
     )

@@ -44,6 +44,8 @@ def check_samples(problem: Problem, config: Config) -> None:
         (augment.shift, augment.rotate, augment.stretch, augment.elastic, augment.mirror)
     ):
         raise InputError("augment.shift, rotate, stretch, elastic and mirror need images or signals")
+    if problem.image is None and config.search.patch is not None:
+        raise InputError("search.patch needs images or signals")
     if not problem.valid.total and (config.stop.target is not None or config.stop.patience is not None):
         raise InputError("stop.target and stop.patience need validation data, and none is held out")
     slots = pool_layout(problem, config, 0, problem.train.total).slots

@@ -4,15 +4,17 @@ from igl_dist.backends.contracts.commit import Commit
 from igl_dist.search.workspace import Workspace
 
 
-def commit_jointly(workspace: Workspace, commit: Commit, rounds: int) -> None:
+def commit_jointly(workspace: Workspace, commit: Commit, rounds: int, tabulated: bool = False) -> None:
     """Accept the best prefix of the proposals in order of gain, and update the batch's scores.
 
     Many proposals mend the same errors, so the prefix stops early. Each further round measures the rest
-    against the new scores, which lets in those that mend something else.
+    against the new scores, which lets in those that mend something else. With `tabulated`, the first
+    order comes from the gains that the search has left in `commit.changes`.
     """
     for round_number in range(rounds):
-        commit.measure_each(round_number == 0)
-        workspace.allreduce(commit.changes, "world")
+        if round_number or not tabulated:
+            commit.measure_each(round_number == 0)
+            workspace.allreduce(commit.changes, "world")
         commit.measure_prefixes(round_number == 0)
         workspace.allreduce(commit.prefix_changes, "world")
         commit.accept()

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from igl_dist.backends.contracts.commit import Commit
-from igl_dist.backends.contracts.forest import SHORTLIST, Forest, Step
+from igl_dist.backends.contracts.forest import SHORTLIST, WIRING_GROUP, Forest, Step
 from igl_dist.backends.contracts.loss import TABLE_BITS, WEIGHTED_LOSS_BITS
 from igl_dist.backends.contracts.pool import Pool
 from igl_dist.config import Config
@@ -19,8 +19,9 @@ from igl_dist.model.hashing import Stream, below, permutation
 from igl_dist.model.network import Network
 from igl_dist.search.commit import commit_jointly
 from igl_dist.search.problem import Problem, share
-from igl_dist.search.readout import ReadoutSearch, initial_readout
+from igl_dist.search.readout import ReadoutSearch, initial_readout, seed_size
 from igl_dist.search.records import Work
+from igl_dist.search.sampling import patch_lottery
 from igl_dist.search.search import Search
 from igl_dist.search.workspace import Workspace
 
@@ -40,15 +41,21 @@ def limbs_of(config: Config) -> int:
     return 1 if config.search.rounding == "int8" else WEIGHTED_LOSS_BITS // TABLE_BITS
 
 
-def wave_members(workspace: Workspace, wave: int, size: int, trees: int) -> NDArray[np.int64]:
-    """The trees of a wave. The first sweep takes them in order, so those not yet grown are the last ones."""
+def wave_members(workspace: Workspace, wave: int, size: int, trees: int, block: int = 1) -> NDArray[np.int64]:
+    """The trees of a wave. The first sweep takes them in order, so those not yet grown are the last ones.
+
+    Later sweeps shuffle whole blocks of trees.
+    """
     sweep, place = divmod(wave, -(-trees // size))
     members = (place * size + np.arange(size)) % trees
-    return sweep_order(workspace.key(Stream.ORDER, sweep), trees)[members] if sweep else members
+    if not sweep:
+        return members
+    order = sweep_order(workspace.key(Stream.ORDER, sweep), trees // block)
+    return order[members // block] * block + members % block
 
 
 class ForestSearch(Search):
-    kinds = ("grow", "refine")
+    kinds = ("sprout", "grow", "refine")
 
     @classmethod
     def check(cls, problem: Problem, config: Config) -> None:
@@ -78,6 +85,11 @@ class ForestSearch(Search):
         self._functions = functions_of(config)
         self.waves_per_sweep = -(-self._trees // self._wave)
 
+        self._lottery = patch_lottery(workspace.problem, config, workspace.lottery)
+        # A wiring group draws from one patch, so its trees stay together where the sizes allow.
+        aligned = len(self._lottery) > 1 and not (self._trees % WIRING_GROUP or self._wave % WIRING_GROUP)
+        self._block = WIRING_GROUP if aligned else 1
+
         weights = backend.upload(initial_readout(workspace, self._trees))
         self.commit = backend.build(Commit, workspace.batch, self._wave, 1, workspace.min_gain)
         self.kernels = backend.build(
@@ -87,8 +99,9 @@ class ForestSearch(Search):
             self._functions,
             self._seedlings(),
             weights,
-            workspace.lottery,
+            self._lottery,
             share(self._wave, grid.candidate_shard, grid.candidate_shards),
+            grid.size,
             self._rewirings,
             limbs_of(config),
         )
@@ -98,35 +111,49 @@ class ForestSearch(Search):
 
     def _seedlings(self) -> NDArray[np.int32]:
         """Trees that pass random channels up to a root that gives zero."""
-        lottery, shape = self.workspace.lottery, (self._trees, 2 * self._ports)
-        picks = below(self.workspace.key(Stream.TOPOLOGY), np.arange(shape[0] * shape[1]), len(lottery))
-        genes = lottery[picks].reshape(shape)
+        index = np.arange(self._trees * 2 * self._ports).reshape(self._trees, -1)
+        tickets = below(self.workspace.key(Stream.TOPOLOGY), index, self._lottery.shape[1])
+        genes = self._lottery[self._patches(np.arange(self._trees))[:, None], tickets]
         genes[:, : self._ports] = PASS_LEFT
         genes[:, :2] = ZERO
         return genes
 
+    def _patches(self, trees: NDArray[np.int64]) -> NDArray[np.int64]:
+        return trees // WIRING_GROUP % len(self._lottery)
+
     def steps(self, kind: Hashable) -> list[Step]:
         """A leaf may rewire either input. While trees grow, an inner node may swap its right subtree."""
         leaves = self._ports // 2
-        inner = [Step(node, 1, self._rewirings if kind == "grow" else 0) for node in range(1, leaves)]
-        ports = (0, 1) if self._rewirings else (1,)
+        inner = [Step(node, 1, self._rewirings if kind != "refine" else 0) for node in range(1, leaves)]
+        ports = (0, 1) if self._rewirings and kind != "sprout" else (1,)
         return inner + [
             Step(node, port, self._rewirings) for node in range(leaves, 2 * leaves) for port in ports
         ]
 
     def _kind(self, wave: int) -> str:
-        return "grow" if wave // self.waves_per_sweep < self.workspace.config.search.grow_sweeps else "refine"
+        sweep, options = wave // self.waves_per_sweep, self.workspace.config.search
+        if sweep >= options.grow_sweeps:
+            return "refine"
+        return "sprout" if options.quick_growth and not sweep else "grow"
 
     def plan(self, wave: int) -> Hashable:
-        members = wave_members(self.workspace, wave, self._wave, self._trees)
-        self.kernels.members.host[:] = members
-        self.kernels.plan.set(self.workspace.key(Stream.WIRING, wave), min(wave * self._wave, self._trees))
-        self.readout.plan(wave, members)
+        workspace, kernels = self.workspace, self.kernels
+        members = wave_members(workspace, wave, self._wave, self._trees, self._block)
+        grown = min(wave * self._wave, self._trees)
+        kernels.members.host[:] = members
+        kernels.patches.host[:] = self._patches(members[::WIRING_GROUP])
+        size = int(seed_size(workspace.config, grown, self._trees))
+        kernels.plan.set(workspace.key(Stream.WIRING, wave), grown, size)
+        self.readout.plan(members)
         return self._kind(wave)
 
     def run_wave(self, kind: Hashable) -> None:
         workspace, kernels, stage = self.workspace, self.kernels, self.workspace.backend.stage
+        options = workspace.config.search
         with stage("generate candidates"):
+            if options.seeding == "confusion" and workspace.loss.scores > 2 and kind != "refine":
+                kernels.draw_seeds(workspace.ranks.grid.rank)
+                workspace.allreduce(kernels.seeds, "world")
             kernels.begin()
         with stage("chain evaluation"):
             kernels.tabulate_roots()
@@ -138,8 +165,9 @@ class ForestSearch(Search):
                 kernels.choose(step)
         with stage("commit"):
             workspace.share_rows(kernels.trial, kernels.own)
+            workspace.share_rows(self.commit.changes, kernels.own)
             kernels.outputs(2 * self._wave, self.commit.values)
-            commit_jointly(workspace, self.commit, workspace.config.search.commit_rounds)
+            commit_jointly(workspace, self.commit, options.commit_rounds, tabulated=True)
             kernels.adopt()
             kernels.outputs(self._wave, self.readout.features)
         self.readout.run()

@@ -38,7 +38,7 @@ class Search(ABC):
         """Raise InputError for settings that this search cannot run."""
 
     def restored(self, wave: int) -> None:  # noqa: B027
-        """Rebuild whatever follows from `state`, which has just been set to what it was after `wave` waves."""
+        """Rebuild whatever follows from `state`, which has just been set to its value after `wave` waves."""
 
     @abstractmethod
     def plan(self, wave: int) -> Hashable:

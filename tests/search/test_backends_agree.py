@@ -17,7 +17,17 @@ CASES = {
     "signal": ({"image": (2, 1, 9)}, {"augment": {"shift": 2, "stretch": 0.2, "noise": 40, "dropout": 0.2}}),
     "rotating pool": ({"rows": 1001}, {"search": {"pool": 330, "pool_waves": 1}}),
     "weighted": ({}, {"loss": {"class_weights": [1, 9, 0.2]}, "search": {"min_gain": 0.002}}),
-    "no rewiring": ({}, {"search": {"rewirings": 0, "commit_rounds": 1, "readout_rounds": 3}}),
+    "no rewiring": (
+        {},
+        {"search": {"rewirings": 0, "commit_rounds": 3, "readout_rounds": 2, "seeding": "random"}},
+    ),
+    "patches": (
+        {"image": (2, 6, 7), "rows": 300},
+        {
+            "model": {"trees": 32, "max_readout": 6, "seed_readout": 5, "final_seed_readout": 1},
+            "search": {"wave": 16, "patch": 3, "quick_growth": True, "grow_sweeps": 2},
+        },
+    ),
     "wide": (
         {"image": (1, 12, 12), "rows": 300},
         {"model": {"trees": 40}, "search": {"wave": 35, "rewirings": 140}, "stop": {"waves": 2}},

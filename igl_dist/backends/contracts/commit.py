@@ -7,16 +7,17 @@ import numpy as np
 from igl_dist.backends.base import Backend
 from igl_dist.backends.contracts.batch import Batch
 
-PREFIXES = 16
+# The prefixes that are tried, in sixteenths of the gainful proposals.
+PREFIX_SHARES = (0, 1, 2, 4, 6, 8, 12, 16)
+PREFIXES = len(PREFIX_SHARES)
 
 # Indices into `Commit.tally`. The gain is in units of loss at weight one.
 PROPOSALS, COMMITS, GAIN = range(3)
 
 
 def prefix_length(index: int, proposals: int) -> int:
-    """The lengths that are tried: 1 first, all last, and closer together among the short ones."""
-    spread = -(-proposals * index * (index + PREFIXES - 1) // (2 * (PREFIXES - 1) ** 2))
-    return min(proposals, max(index + 1, spread))
+    """The first prefix is the best proposal alone, and the last is all of them."""
+    return min(proposals, max(index + 1, -(-proposals * PREFIX_SHARES[index] // 16)))
 
 
 class Commit(ABC):
@@ -38,7 +39,7 @@ class Commit(ABC):
         self.factors = backend.zeros((rows, batch.loss.scores), np.int32)
         self.offsets = backend.zeros((proposals, batch.loss.scores), np.int32)
 
-        self.changes = backend.zeros(proposals, np.int64)  # of the weighted loss; a gain is negative
+        self.changes = backend.zeros(proposals, np.int64)  # of the weighted loss; 0 between rounds
         self.order = backend.zeros(proposals + 1, np.int32)  # the gainful proposals; their count is last
         self.prefix_changes = backend.zeros(PREFIXES, np.int64)
         self.accepted = backend.zeros(proposals, np.int32)
@@ -62,4 +63,4 @@ class Commit(ABC):
 
     @abstractmethod
     def accept(self) -> None:
-        """Mark the best prefix (the shortest of equals) as accepted, and add it to the batch's scores."""
+        """Accept the best prefix, the shortest of equals, if it lowers the loss; add it to the batch's scores."""

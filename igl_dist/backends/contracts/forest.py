@@ -13,6 +13,7 @@ from igl_dist.backends.controls import Controls
 from igl_dist.model.functions import NodeFunctions
 
 WIRING_GROUP = 16  # this many trees of a wave try the same channels, which makes their tables one product
+SEED_BITS = 16
 SHORTLIST = 8  # wirings for which every node function is scored: the present one and the most promising
 
 
@@ -45,6 +46,7 @@ class Forest(ABC):
         weights: Array,
         lottery: NDArray[np.int32],
         own: range,
+        seed_slots: int,
         rewirings: int,
         limbs: int,
     ) -> None:
@@ -61,9 +63,15 @@ class Forest(ABC):
 
         self.genes = backend.upload(genes)
         self.weights = weights  # the readout, [trees, scores]
-        self.lottery = backend.upload(lottery)  # other channels are drawn from these
+        self.lottery = backend.upload(lottery)  # [patches, tickets]: other channels are drawn from these
         self.members = controls.reserve(self.wave)  # the wave's trees, all different
-        self.plan = controls.reserve(2)  # wiring key, trees that may be other than zero
+        self.patches = controls.reserve(
+            -(-self.wave // WIRING_GROUP)
+        )  # each wiring group's row of the lottery
+        # Wiring key, trees that may be other than zero, size of a new tree's readout weights.
+        self.plan = controls.reserve(3)
+        # [rank, tree of the wave]: (dither, class, rival) of a sample, in fields of SEED_BITS; 0 for none.
+        self.seeds = backend.zeros((seed_slots, self.wave), np.int64)
 
         # The wave's trees as proposed, then as they were; their readout as it ends, then as it was, negated.
         self.wave_genes = backend.zeros((2 * self.wave, genes.shape[1]), np.int32)
@@ -93,8 +101,20 @@ class Forest(ABC):
         """Add what the last wave changed to the pool's own scores."""
 
     @abstractmethod
+    def draw_seeds(self, slot: int) -> None:
+        """Draw a sample for each tree of the wave from this rank's part of the batch, into `seeds[slot]`.
+
+        Tree j takes, of the samples whose dither is j modulo the wave's size, the one with the largest entry.
+        A rival is the highest score but the true one; of equals, the last from class `dither` on.
+        """
+
+    @abstractmethod
     def begin(self) -> None:
-        """Copy the wave's trees to `wave_genes`, and their readout to `wave_weights` and the commit."""
+        """Copy the wave's trees to `wave_genes`, and their readout to `wave_weights` and the commit.
+
+        First, a tree whose root is ZERO and which has a seed on any rank gets the readout that tells the
+        largest seed's class from its rival. That changes no score. `seeds` is then cleared.
+        """
 
     @abstractmethod
     def tabulate_roots(self) -> None:
@@ -110,7 +130,7 @@ class Forest(ABC):
 
         The shortlist is the present wiring, then those with the lowest bound (the score of a node free to
         give any output for each input pair). Ties go to the present node, then the earlier wiring and
-        function.
+        function. The change of score, as a weighted loss, is added to the commit's `changes`.
         """
 
     @abstractmethod

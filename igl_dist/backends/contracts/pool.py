@@ -16,7 +16,7 @@ WARP_GRID = 4  # an image's displacement is interpolated between WARP_GRID x WAR
 
 @dataclass(frozen=True)
 class Augmentation:
-    """All zero leaves samples as they are. Lengths are in 1/256 pixel, ratios in 1/4096, shares in 1/65536."""
+    """Lengths are in 1/256 pixel, ratios in 1/4096, shares in 1/65536. The defaults change nothing."""
 
     height: int = 1
     width: int = 1

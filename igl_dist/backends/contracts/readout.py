@@ -1,4 +1,4 @@
-"""Candidates for the readout: `score[k] += d * (feature - c)` for d = +-1, and steps of a bias."""
+"""Candidates for the readout: `score[k] += d * (feature - c)` for d = +-1, and shifts of the bias."""
 
 from abc import ABC, abstractmethod
 
@@ -8,7 +8,6 @@ from igl_dist.backends.base import Array, Backend
 from igl_dist.backends.contracts.commit import Commit
 from igl_dist.backends.controls import Controls
 
-BIAS_MOVES = 16
 MAX_GRADE = 7
 
 
@@ -17,7 +16,7 @@ class Readout(ABC):
 
     A feature counts as one of `grades + 1` grades, which are its values when P <= MAX_GRADE. The table has a
     column for each score and each shift of it by -grades..-1, 1..grades grades. The proposals go to `commit`,
-    whose first rows of `after` the caller has filled with the features.
+    whose first rows of `after` the caller has filled with the features. The last proposal shifts the bias.
     """
 
     def __init__(
@@ -37,12 +36,11 @@ class Readout(ABC):
         self.bias = bias
         self.scale = scale
         self.max_weight = max_weight
-        self.features = commit.proposals - BIAS_MOVES
+        self.features = commit.proposals - 1
         self.grades = min(scale, MAX_GRADE)
         self.columns = self.batch.loss.scores * 2 * self.grades
 
         self.rows = controls.reserve(self.features)  # the wave's features, all different
-        self.bias_moves = controls.reserve(BIAS_MOVES, 2)  # score, step
         self.sums = backend.zeros((self.features, self.grades + 1, self.columns), np.int32)
         self.prepare()
 
@@ -55,7 +53,10 @@ class Readout(ABC):
 
     @abstractmethod
     def propose(self) -> None:
-        """Set the commit's factors and offsets from the allreduced sums. Ties go to d = -1, then low c."""
+        """Set the commit's factors, offsets and changes from the allreduced sums.
+
+        Ties go to no move, then to d = -1, then to the lowest c or shift.
+        """
 
     @abstractmethod
     def adopt(self) -> None:

@@ -39,7 +39,7 @@ def sum_rows(typing: Any, scores: Any, function: Any, listed: Any, function_cell
 @inlined
 def set_cells(cells: Value, sums: Value, tree: Value, rewirings: Value) -> None:
     """[a, b, y, wiring] with the limbs joined and a = 0 put back. y = 0 stays 0."""
-    _, limbs, scale, outputs, _, _ = sums.shape
+    _, limbs, _, outputs, _, _ = sums.shape
     for kept in range(outputs):
         for output in range(1, outputs):
             for wiring in range(rewirings + 2):
@@ -62,7 +62,7 @@ def choose(
     thread: Value, start: Value, stop: Value, choices: Value, sums: Value, rewirings: Value, function_cells: Value,
     present: Value,
 ) -> None:  # fmt: skip
-    """Set `choices[tree]` to (function, wiring). `function_cells` is [function, a x b], flat indices of y."""
+    """Set `choices[tree]` to (function, wiring, change). `function_cells` [function, a x b] indexes cells."""
     outputs = sums.shape[3]
     cells = np.zeros((outputs, outputs, outputs, rewirings + 2), np.int64)
     flat = cells.reshape(outputs**3, rewirings + 2)
@@ -99,3 +99,4 @@ def choose(
                 if scores[function, place] < lowest_score:
                     best_place, best, lowest_score = place, function, scores[function, place]
         choices[tree, 0], choices[tree, 1] = best, shortlist[best_place]
+        choices[tree, 2] = lowest_score - scores[present[tree], 0]

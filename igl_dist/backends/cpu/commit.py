@@ -83,7 +83,6 @@ class Commit(commit.Commit):
 
     def measure_each(self, first_round: bool) -> None:
         still_open = np.flatnonzero((self.accepted == 0) | first_round)
-        self.changes[:] = 0
         self.changes[still_open] = self._measure(still_open, np.arange(len(still_open)) + 1, ALONE)
 
     def measure_prefixes(self, first_round: bool) -> None:

@@ -13,6 +13,7 @@ from igl_dist.backends.cpu.binning import padded_columns
 from igl_dist.backends.cpu.loss import loss_arguments
 from igl_dist.backends.reference import forest
 from igl_dist.backends.reference.loss import Integers
+from igl_dist.model.functions import ZERO
 
 
 class Forest(forest.Forest):
@@ -33,7 +34,8 @@ class Forest(forest.Forest):
         ]
 
     def add_scores(self, pool: Pool, genes: NDArray[np.int32], weights: NDArray[np.int32]) -> None:
-        arguments = (pool.own_scores, genes, weights, self._forest, pool.levels)
+        alive = genes[:, 1] != ZERO
+        arguments = (pool.own_scores, genes[alive], weights[alive], self._forest, pool.levels)
         self.backend.spread_samples(trees.add_scores, *pool.span, *arguments)
 
     def tabulate_roots(self) -> None:
@@ -78,7 +80,7 @@ class Forest(forest.Forest):
         self.backend.spread(tables.collect, len(genes), self.sums(step)[slots], limb, sums, own_sums, word)
 
     def best_candidates(self, step: Step) -> Integers:
-        choices = np.zeros((len(self.own), 2), np.int64)
+        choices = np.zeros((len(self.own), 3), np.int64)
         present = self.trial[self._own, step.node].copy()
         arguments = (choices, self.sums(step), step.rewirings, self._function_cells[step.port], present)
         self.backend.spread(choosing.choose, len(self.own), *arguments)

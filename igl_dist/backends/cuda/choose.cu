@@ -32,6 +32,7 @@ struct __align__(16) FourScores {
 extern "C" __global__ void __launch_bounds__(CHOOSE_THREADS)
     choose_candidates(int* __restrict__ trial, int* all_sums, int wirings, const unsigned char* __restrict__ functions,
                       int function_count, const int* __restrict__ lottery, int tickets,
+                      const int* __restrict__ patches, long long* __restrict__ changes, const long long* __restrict__ units,
                       const unsigned* __restrict__ plan, int replaced, int rewirings, int own_start) {
     extern __shared__ __align__(16) Score bounds[];
     __shared__ FourScores listed[SHORTLIST / 4][LEVELS * LEVELS][LEVELS];  // by left and right input, and output
@@ -130,10 +131,11 @@ extern "C" __global__ void __launch_bounds__(CHOOSE_THREADS)
     best.keep_best_of_warp();
     if (threadIdx.x || best.score >= present_score) return;
 
+    changes[own_start + blockIdx.x] += (best.score - present_score) * units[blockIdx.x];
     genes[replaced / 2] = best.index % function_count;
     if (best.index < function_count) return;
     int gene = replaced;
     for (; gene < PORTS; gene *= 2) genes[gene] = PASS_LEFT;
     const int wiring = shortlist[best.index / function_count];
-    genes[gene] = other_channel(lottery, tickets, plan[0], replaced, own_start + blockIdx.x, wiring);
+    genes[gene] = OtherChannels(lottery, tickets, patches, plan[0], replaced, own_start + blockIdx.x)[wiring];
 }

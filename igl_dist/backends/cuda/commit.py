@@ -18,6 +18,7 @@ class Commit(commit.Commit):
             **loss_constants(self.batch.loss),
             **{f"TALLY_{name}": getattr(commit, name) for name in ("PROPOSALS", "COMMITS", "GAIN")},
             "PREFIXES": commit.PREFIXES,
+            "PREFIX_SHARES": sum(share << 5 * index for index, share in enumerate(commit.PREFIX_SHARES)),
         }
         self._module = self.backend.compile("commit.cu", constants)
 

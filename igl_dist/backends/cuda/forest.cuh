@@ -55,8 +55,16 @@ __device__ __forceinline__ void transpose_bytes(unsigned (&words)[4]) {
     words[2] = __byte_perm(high01, high23, 0x5410), words[3] = __byte_perm(high01, high23, 0x7632);
 }
 
-// The channel that a step tries as its `wiring`th, for the trees of one wiring group.
-__device__ __forceinline__ int other_channel(const int* lottery, int tickets, unsigned key, int replaced, int tree,
-                                             int wiring) {
-    return lottery[__umulhi(draw(draw(draw(key, replaced), tree / WIRING_GROUP), wiring), tickets)];
-}
+// The channels that a step tries for the trees of one wiring group.
+struct OtherChannels {
+    const int* tickets;
+    int count;
+    unsigned key;
+
+    __device__ __forceinline__ OtherChannels(const int* lottery, int count, const int* patches, unsigned wave_key,
+                                             int replaced, int tree)
+        : tickets(lottery + patches[tree / WIRING_GROUP] * count), count(count),
+          key(draw(draw(wave_key, replaced), tree / WIRING_GROUP)) {}
+
+    __device__ __forceinline__ int operator[](int wiring) const { return tickets[__umulhi(draw(key, wiring), count)]; }
+};

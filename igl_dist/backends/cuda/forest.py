@@ -4,18 +4,19 @@ import numpy as np
 
 from igl_dist.backends.base import SAMPLE_TILE, Array
 from igl_dist.backends.contracts import forest
-from igl_dist.backends.contracts.forest import SHORTLIST, WIRING_GROUP, Step
+from igl_dist.backends.contracts.forest import SEED_BITS, SHORTLIST, WIRING_GROUP, Step
 from igl_dist.backends.contracts.loss import TABLE_BITS
 from igl_dist.backends.contracts.pool import Pool
 from igl_dist.backends.cuda.backend import CudaBackend
 from igl_dist.backends.cuda.constants import COMMON, blocks_for, loss_constants
-from igl_dist.model.functions import PASS_LEFT
+from igl_dist.model.functions import PASS_LEFT, ZERO
 
 THREADS = 256
 SAMPLES_PER_BLOCK = 4 * THREADS
 PRODUCT_THREADS = 256
 CHOOSE_THREADS = 512
 STAGED_TREES = 16
+MIN_TREE_SPLITS = 8
 MAX_SCORES_PER_BLOCK = 28
 ROOT_TREES_PER_BLOCK = 4
 
@@ -41,6 +42,8 @@ class Forest(forest.Forest):
             "SCORES": batch.loss.scores,
             "SCORES_PER_BLOCK": blocks_for(batch.loss.scores, self._score_blocks),
             "STAGED_TREES": STAGED_TREES,
+            "SEED_BITS": SEED_BITS,
+            "ZERO": ZERO,
         }
         tables = {
             "PRODUCT_THREADS": PRODUCT_THREADS,
@@ -65,6 +68,8 @@ class Forest(forest.Forest):
         self._roots = backend.zeros((own, batch.pitch), np.uint8)
         self._root_entries = backend.zeros((own * self.limbs, batch.pitch, stride), np.uint8)
         self._planes = backend.zeros((own * self.limbs, self.scale + 2, batch.pitch), np.uint8)
+        self._units = backend.zeros(own, np.int64)  # the weighted loss of one step of each tree's table
+        self._lottery = (self.lottery, self.lottery.shape[1], self.patches.device)
         self._ones = backend.upload(np.ones(batch.pitch, np.uint8))
         self._changed_trees = backend.upload(np.array([2 * self.wave], np.int32))
 
@@ -76,11 +81,11 @@ class Forest(forest.Forest):
     def _add_scores(self, pool: Pool, genes: Array, weights: Array, count: Array) -> None:
         start, stop = pool.span
         across = blocks_for(stop - start, SAMPLES_PER_BLOCK)
-        splits = blocks_for(8 * self.backend.multiprocessors, max(across, 1))
-        grid = (across, min(splits, blocks_for(len(genes), 2 * STAGED_TREES)), self._score_blocks)
+        splits = max(blocks_for(8 * self.backend.multiprocessors, max(across, 1)), MIN_TREE_SPLITS)
+        splits = min(splits, blocks_for(len(genes), STAGED_TREES))
         self.backend.launch(
-            self._trees, "add_forest_scores", grid, THREADS,
-            pool.own_scores, pool.levels, pool.pitch, start, stop, genes, weights, count, self._functions,
+            self._trees, "add_forest_scores", (across * splits, self._score_blocks), THREADS,
+            pool.own_scores, pool.levels, pool.pitch, start, stop, genes, weights, count, self._functions, splits,
         )  # fmt: skip
 
     def forward(self, pool: Pool) -> None:
@@ -91,10 +96,18 @@ class Forest(forest.Forest):
         self.backend.launch(self._trees, "end_wave", self.wave, 32, *arguments)
         self._add_scores(pool, self.wave_genes, self.wave_weights, self._changed_trees)
 
+    def draw_seeds(self, slot: int) -> None:
+        batch = self.batch
+        self.backend.launch(
+            self._trees, "draw_seeds", self._sample_blocks(1, THREADS, 4), THREADS,
+            self.seeds[slot], self.wave, batch.scores, batch.targets, batch.dither, batch.sizes, batch.pitch,
+        )  # fmt: skip
+
     def begin(self) -> None:
         self.backend.launch(
             self._trees, "begin_wave", self.wave, 32,
-            self.wave_genes, self.wave_weights, self.commit.factors, self.genes, self.weights, self.members.device,
+            self.wave_genes, self.wave_weights, self.commit.factors, self.genes, self.weights,
+            self.members.device, self.seeds, len(self.seeds), self.plan.device,
         )  # fmt: skip
 
     def _write_roots(self, target: Array, genes: Array, whole: bool) -> None:
@@ -110,8 +123,9 @@ class Forest(forest.Forest):
         grid = self._sample_blocks(blocks_for(len(self.own), ROOT_TREES_PER_BLOCK), SAMPLE_TILE, 16)
         self.backend.launch(
             self._root_tables, "root_tables", grid, SAMPLE_TILE,
-            self._root_entries, self._roots, self.commit.factors[self.own.start :], len(self.own), batch.scores,
-            batch.targets, batch.weights, batch.dither, batch.sizes, batch.pitch, batch.loss.step, batch.loss.reach,
+            self._root_entries, self._units, self._roots, self.commit.factors[self.own.start :],
+            len(self.own), batch.scores, batch.targets, batch.weights, batch.dither, batch.sizes, batch.pitch,
+            batch.loss.step, batch.loss.reach,
         )  # fmt: skip
 
     def tabulate(self, step: Step) -> None:
@@ -119,8 +133,9 @@ class Forest(forest.Forest):
         if not own:
             return
         with backend.stage("chain evaluation"):
+            grid = self._sample_blocks(len(self._planes), SAMPLES_PER_BLOCK, 8)
             backend.launch(
-                self._tables, "chain_tables", self._sample_blocks(len(self._planes), SAMPLES_PER_BLOCK, 8), THREADS,
+                self._tables, "chain_tables", grid, THREADS,
                 self._planes, self._root_entries, batch.levels, batch.pitch, batch.sizes, self._own_trial,
                 self._functions, step.replaced,
             )  # fmt: skip
@@ -132,7 +147,7 @@ class Forest(forest.Forest):
         backend.launch(
             self._tables, "table_sums", (blocks, self._splits(blocks)), PRODUCT_THREADS,
             self.sums(step), step.wirings, self._planes, batch.levels, self._ones, batch.pitch, batch.sizes,
-            self.lottery, len(self.lottery), self.plan.device, step.replaced, step.rewirings, own.start, own.stop,
+            *self._lottery, self.plan.device, step.replaced, step.rewirings, own.start, own.stop,
             blocks_for(covered, 8), row_tiles,
         )  # fmt: skip
 
@@ -149,8 +164,9 @@ class Forest(forest.Forest):
     def choose(self, step: Step) -> None:
         self.backend.launch(
             self._choose, "choose_candidates", len(self.own), CHOOSE_THREADS,
-            self._own_trial, self.sums(step), step.wirings, self._functions, len(self.functions), self.lottery,
-            len(self.lottery), self.plan.device, step.replaced, step.rewirings, self.own.start,
+            self._own_trial, self.sums(step), step.wirings, self._functions, len(self.functions),
+            *self._lottery, self.commit.changes, self._units, self.plan.device, step.replaced, step.rewirings,
+            self.own.start,
             shared=step.rewirings * (4 if self.limbs == 1 else 8),
         )  # fmt: skip
 

@@ -83,6 +83,8 @@ struct TableScale {
         return {limit, dropped, ((unsigned)TABLE_MAX << 24) / (unsigned)(limit >> dropped)};
     }
 
+    __device__ __forceinline__ long long unit() const { return (limit >> TABLE_BITS) + 1; }
+
     __device__ __forceinline__ unsigned round(int value, int weight, unsigned dither) const {
         return ((unsigned)(min((long long)value * weight, limit) >> dropped) * factor + dither) >> 24;
     }

@@ -12,6 +12,12 @@ __device__ __forceinline__ int grade_value(int grade) {
     return grade < 0 ? -size : size;
 }
 
+__device__ __forceinline__ int shift_at(int place) { return grade_value(place < GRADES ? place - GRADES : place - GRADES + 1); }
+
+__device__ __forceinline__ TableScale table_scale(Loss loss, const int* sizes) {
+    return TableScale::of(CLASSIFIES ? CROSS_ENTROPY : OBJECTIVE, loss, SCALE, sizes[SIZE_HEAVIEST]);
+}
+
 __device__ __forceinline__ unsigned grades_of(unsigned features) {
     if (SCALE == GRADES) return features;
     unsigned grades = 0;
@@ -29,7 +35,7 @@ extern "C" __global__ void __launch_bounds__(SAMPLE_TILE)
          index += gridDim.x * SAMPLE_TILE)
         sums[index] = 0;
     const Loss loss{step, reach};
-    const TableScale scale = TableScale::of(CLASSIFIES ? CROSS_ENTROPY : OBJECTIVE, loss, SCALE, sizes[SIZE_HEAVIEST]);
+    const TableScale scale = table_scale(loss, sizes);
     const int start = sizes[SIZE_PART_START], tiles = (sizes[SIZE_PART_END] - start) / SAMPLE_TILE;
     // Split the scores among blocks only as far as it takes to fill the GPU: each sums the softmax again.
     const int groups = min(max((int)gridDim.x / max(tiles, 1), 1), (SCORES + SCORES_PER_ITEM - 1) / SCORES_PER_ITEM);
@@ -48,7 +54,7 @@ extern "C" __global__ void __launch_bounds__(SAMPLE_TILE)
             const unsigned others = total - exp2_negative(loss.exponent(top - score));
 #pragma unroll
             for (int place = 0; place < SHIFTS; ++place) {
-                const int shift = grade_value(place < GRADES ? place - GRADES : place - GRADES + 1);
+                const int shift = shift_at(place);
                 const int after = !CLASSIFIES ? regression_loss(loss, score + shift, target)
                                               : fixed_log2(others + exp2_negative(loss.exponent(top - score - shift))) -
                                                     (index == target ? shift * step * 16 : 0);
@@ -113,15 +119,24 @@ extern "C" __global__ void __launch_bounds__(SAMPLE_TILE)
 }
 
 // A thread takes one proposal and score.
-extern "C" __global__ void propose_readout(int* __restrict__ factors, int* __restrict__ offsets,
+extern "C" __global__ void propose_readout(int* __restrict__ factors, int* __restrict__ offsets, long long* changes,
                                            const int* __restrict__ sums, const int* __restrict__ weights,
-                                           const int* __restrict__ rows, const int* __restrict__ bias_moves,
-                                           int features, int proposals, int max_weight) {
+                                           const int* __restrict__ rows, int features, int max_weight,
+                                           const int* __restrict__ sizes, int step, int reach) {
     const int item = blockIdx.x * blockDim.x + threadIdx.x, feature = item / SCORES, score = item % SCORES;
-    if (feature >= proposals) return;
-    if (feature >= features) {
-        const int* move = bias_moves + 2 * (feature - features);
-        offsets[item] = move[0] == score ? move[1] : 0;
+    if (feature > features) return;
+    const long long unit = table_scale(Loss{step, reach}, sizes).unit();
+    if (feature == features) {
+        int lowest = 0, best_shift = 0;
+#pragma unroll
+        for (int place = 0; place < SHIFTS; ++place) {
+            int change = 0;
+#pragma unroll
+            for (int grade = 0; grade <= GRADES; ++grade) change += sums[grade * COLUMNS + score * SHIFTS + place];
+            if (change < lowest) lowest = change, best_shift = shift_at(place);
+        }
+        offsets[item] = best_shift;
+        atomic_add(changes + feature, lowest * unit);
         return;
     }
     const int* own = sums + feature * (GRADES + 1) * COLUMNS + score * SHIFTS;
@@ -141,13 +156,14 @@ extern "C" __global__ void propose_readout(int* __restrict__ factors, int* __res
     }
     factors[item] = best_direction;
     offsets[item] = -best_direction * grade_value(best_centre);
+    atomic_add(changes + feature, lowest * unit);
 }
 
 extern "C" __global__ void adopt_readout(int* __restrict__ weights, int* bias, const int* __restrict__ factors,
                                          const int* __restrict__ offsets, const int* __restrict__ accepted,
-                                         const int* __restrict__ rows, int features, int proposals) {
+                                         const int* __restrict__ rows, int features) {
     const int item = blockIdx.x * blockDim.x + threadIdx.x, feature = item / SCORES, score = item % SCORES;
-    if (feature >= proposals || !accepted[feature]) return;
+    if (feature > features || !accepted[feature]) return;
     if (feature < features) weights[(long long)rows[feature] * SCORES + score] += factors[item];
     if (offsets[item]) atomicAdd(bias + score, offsets[item]);
 }

@@ -35,11 +35,11 @@ class Readout(readout.Readout):
         )  # fmt: skip
 
     def propose(self) -> None:
-        commit = self.commit
+        commit, batch = self.commit, self.batch
         self.backend.launch(
             self._module, "propose_readout", self._blocks, THREADS,
-            commit.factors, commit.offsets, self.sums, self.weights, self.rows.device, self.bias_moves.device,
-            self.features, commit.proposals, self.max_weight,
+            commit.factors, commit.offsets, commit.changes, self.sums, self.weights, self.rows.device,
+            self.features, self.max_weight, batch.sizes, batch.loss.step, batch.loss.reach,
         )  # fmt: skip
 
     def adopt(self) -> None:
@@ -47,5 +47,5 @@ class Readout(readout.Readout):
         self.backend.launch(
             self._module, "adopt_readout", self._blocks, THREADS,
             self.weights, self.bias, commit.factors, commit.offsets, commit.accepted, self.rows.device,
-            self.features, commit.proposals,
+            self.features,
         )  # fmt: skip

@@ -6,7 +6,7 @@
 // `tables` is [tree, limb, sample, STRIDE] bytes. A thread takes one sample of a few trees, and measures
 // the loss at their present outputs once for all.
 extern "C" __global__ void __launch_bounds__(SAMPLE_TILE)
-    root_tables(unsigned char* __restrict__ tables, const unsigned char* __restrict__ roots,
+    root_tables(unsigned char* __restrict__ tables, long long* __restrict__ units, const unsigned char* __restrict__ roots,
                 const int* __restrict__ factors, int trees, const int* __restrict__ batch_scores,
                 const int* __restrict__ targets, const int* __restrict__ weights, const int* __restrict__ dithers,
                 const int* __restrict__ sizes, int pitch, int step, int reach) {
@@ -22,6 +22,7 @@ extern "C" __global__ void __launch_bounds__(SAMPLE_TILE)
             lowest = min(lowest, row[index]), highest = max(highest, row[index]);
         }
         scales[threadIdx.x] = TableScale::of(OBJECTIVE, loss, (highest - lowest) * SCALE, sizes[SIZE_HEAVIEST]);
+        if (blockIdx.x == 0) units[first + threadIdx.x] = LIMBS == 1 ? scales[threadIdx.x].unit() : 1;
     }
     __syncthreads();
 

@@ -99,6 +99,7 @@ extern "C" __global__ void __launch_bounds__(PRODUCT_THREADS, 1)
     table_sums(int* sums, int wirings, const unsigned char* __restrict__ planes,
                const unsigned char* __restrict__ levels, const unsigned char* __restrict__ ones, int pitch,
                const int* __restrict__ sizes, const int* __restrict__ lottery, int tickets,
+               const int* __restrict__ patches,
                const unsigned* __restrict__ plan, int replaced, int rewirings, int own_start, int own_stop,
                int tree_tiles, int row_tiles) {
     constexpr int KEPT_SLICES = (LEVELS + KEPT_PER_WARP - 1) / KEPT_PER_WARP, OUTPUT_SLICES = SCALE / OUTPUTS_PER_WARP;
@@ -124,11 +125,12 @@ extern "C" __global__ void __launch_bounds__(PRODUCT_THREADS, 1)
         const long long slot = min(max(tree, own_start), own_stop - 1) - own_start;
         return planes + (slot * LIMBS + limb) * PLANES * pitch;
     };
+    const OtherChannels others(lottery, tickets, patches, plan[0], replaced, first_tree);
     const unsigned char *rows[2], *own_planes = planes_of(first_tree + group);
 #pragma unroll
     for (int index = 0; index < 2; ++index) {
         const int row = first_row + group + 8 * index;
-        rows[index] = row < rewirings ? levels + (long long)other_channel(lottery, tickets, plan[0], replaced, first_tree, row) * pitch
+        rows[index] = row < rewirings ? levels + (long long)others[row] * pitch
                       : row < rewirings + 8 ? planes_of(first_tree + row - rewirings) + (long long)REPLACED_PLANE * pitch
                                             : ones;
     }

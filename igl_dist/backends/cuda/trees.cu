@@ -3,21 +3,24 @@
 #include "forest.cuh"
 #include "ptx.cuh"
 
-// Adds `*count` trees to the scores. Blocks along x take samples, along y trees, along z scores.
+// Adds `*count` trees to the scores. Neighbouring blocks take the same samples and other trees, so that the
+// levels come from L2. Blocks along y take other scores.
 extern "C" __global__ void __launch_bounds__(THREADS)
     add_forest_scores(int* scores, const unsigned char* __restrict__ levels, int pitch, int start, int stop,
                       const int* __restrict__ genes, const int* __restrict__ weights, const int* __restrict__ count,
-                      const unsigned char* __restrict__ functions) {
+                      const unsigned char* __restrict__ functions, int splits) {
     __shared__ Tree trees[STAGED_TREES];
     __shared__ __align__(16) signed char factors[STAGED_TREES / 4][SCORES_PER_BLOCK][4];
-    const int sample = start + 4 * (blockIdx.x * THREADS + threadIdx.x), first_score = blockIdx.z * SCORES_PER_BLOCK;
+    const int split = blockIdx.x % splits, first_sample = start + blockIdx.x / splits * 4 * THREADS;
+    const int sample = first_sample + 4 * threadIdx.x, first_score = blockIdx.y * SCORES_PER_BLOCK;
     const unsigned char* own_levels = levels + min(sample, stop - 4);
-    if (blockIdx.y * STAGED_TREES >= *count) return;
-
+    bool any = false;
     int totals[SCORES_PER_BLOCK][4] = {};
-    for (int first = blockIdx.y * STAGED_TREES; first < *count; first += gridDim.y * STAGED_TREES) {
+    for (int first = split * STAGED_TREES; first < *count; first += splits * STAGED_TREES) {
         const int staged = min(STAGED_TREES, *count - first);
-        __syncthreads();
+        // Trees that have not grown yet give nothing.
+        if (!__syncthreads_or(threadIdx.x < staged && genes[(long long)(first + threadIdx.x) * GENES + 1] != ZERO)) continue;
+        any = true;
         stage_trees(trees, staged, genes + (long long)first * GENES, functions, pitch);
         for (int index = threadIdx.x; index < STAGED_TREES * SCORES_PER_BLOCK; index += THREADS) {
             const int tree = index / SCORES_PER_BLOCK, score = index % SCORES_PER_BLOCK;
@@ -39,18 +42,20 @@ extern "C" __global__ void __launch_bounds__(THREADS)
         }
     }
 
+    if (!any) return;
+
     // Through shared memory, so that a warp's atomics fall on consecutive words.
     __shared__ __align__(16) int exchange[4 * THREADS];
 #pragma unroll
     for (int score = 0; score < SCORES_PER_BLOCK; ++score) {
-        const int own = threadIdx.x / 32 * 128 + threadIdx.x % 32, first = start + 4 * blockIdx.x * THREADS;
+        const int own = threadIdx.x / 32 * 128 + threadIdx.x % 32;
         __syncwarp();
         ((int4*)exchange)[threadIdx.x] = make_int4(totals[score][0], totals[score][1], totals[score][2], totals[score][3]);
         __syncwarp();
         if (first_score + score >= SCORES || sample >= stop) continue;
 #pragma unroll
         for (int index = own; index < own + 128; index += 32)
-            atomicAdd(scores + (long long)(first_score + score) * pitch + first + index, exchange[index]);
+            atomicAdd(scores + (long long)(first_score + score) * pitch + first_sample + index, exchange[index]);
     }
 }
 
@@ -67,18 +72,44 @@ extern "C" __global__ void __launch_bounds__(THREADS)
         *(unsigned*)(target + (long long)blockIdx.y * pitch + sample) = tree.root(levels + sample);
 }
 
+extern "C" __global__ void __launch_bounds__(THREADS)
+    draw_seeds(unsigned long long* seeds, int wave, const int* __restrict__ scores, const int* __restrict__ targets,
+               const int* __restrict__ dithers, const int* __restrict__ sizes, int pitch) {
+    const int stop = min(sizes[SIZE_PART_END], sizes[SIZE_COUNT]);
+    for (int sample = sizes[SIZE_PART_START] + blockIdx.x * THREADS + threadIdx.x; sample < stop; sample += gridDim.x * THREADS) {
+        const int dither = dithers[sample], target = targets[sample];
+        long long highest = -(1ll << 62);
+        int rival = 0;
+#pragma unroll 16
+        for (int index = 0; index < SCORES; ++index) {
+            const long long standing = (long long)scores[(long long)index * pitch + sample] * SCORES + (index + dither) % SCORES;
+            if (index != target && standing > highest) highest = standing, rival = index;
+        }
+        atomicMax(seeds + dither % wave, ((unsigned long long)dither << SEED_BITS | target) << SEED_BITS | rival);
+    }
+}
+
 // In the three kernels below, a block takes one tree of the wave.
 
 extern "C" __global__ void begin_wave(int* __restrict__ wave_genes, int* __restrict__ wave_weights,
                                       int* __restrict__ factors, const int* __restrict__ genes,
-                                      const int* __restrict__ weights, const int* __restrict__ members) {
-    const int trial = blockIdx.x, former = gridDim.x + blockIdx.x;
+                                      int* __restrict__ weights, const int* __restrict__ members,
+                                      long long* __restrict__ seeds, int seed_slots, const int* __restrict__ plan) {
+    const int trial = blockIdx.x, former = gridDim.x + blockIdx.x, field = (1 << SEED_BITS) - 1;
     const long long tree = members[trial];
+    long long seed = 0;
+    for (int slot = 0; slot < seed_slots; ++slot) seed = max(seed, seeds[slot * gridDim.x + trial]);
+    __syncthreads();
+    for (int slot = threadIdx.x; slot < seed_slots; slot += blockDim.x) seeds[slot * gridDim.x + trial] = 0;
+    const bool planted = seed && genes[tree * GENES + 1] == ZERO;
+    const int size = tree % 2 ? -plan[2] : plan[2];
     for (int gene = threadIdx.x; gene < GENES; gene += blockDim.x)
         wave_genes[trial * GENES + gene] = wave_genes[former * GENES + gene] = genes[tree * GENES + gene];
     for (int score = threadIdx.x; score < SCORES; score += blockDim.x) {
-        factors[trial * SCORES + score] = weights[tree * SCORES + score];
-        wave_weights[former * SCORES + score] = -weights[tree * SCORES + score];
+        int& weight = weights[tree * SCORES + score];
+        if (planted) weight = score == (seed >> SEED_BITS & field) ? size : score == (seed & field) ? -size : 0;
+        factors[trial * SCORES + score] = weight;
+        wave_weights[former * SCORES + score] = -weight;
     }
 }
 

@@ -52,6 +52,9 @@ class Commit(commit.Commit):
 
     def mark_best_prefix(self) -> NDArray[np.int32]:
         best = int(self.prefix_changes.argmin())
+        self.changes[:] = 0
+        if self.prefix_changes[best] >= 0:
+            return self.order[:0]
         chosen = self.order[: prefix_length(best, int(self.order[-1]))]
         self.accepted[chosen] = 1
         self.tally[COMMITS] += len(chosen)

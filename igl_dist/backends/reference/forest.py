@@ -5,14 +5,14 @@ from numpy.typing import NDArray
 
 from igl_dist.backends.base import Array
 from igl_dist.backends.contracts import forest
-from igl_dist.backends.contracts.batch import END, HEAVIEST
-from igl_dist.backends.contracts.forest import SHORTLIST, WIRING_GROUP, Step
+from igl_dist.backends.contracts.batch import COUNT, END, HEAVIEST
+from igl_dist.backends.contracts.forest import SEED_BITS, SHORTLIST, WIRING_GROUP, Step
 from igl_dist.backends.contracts.loss import TABLE_BITS, TABLE_MAX
 from igl_dist.backends.contracts.pool import Pool
 from igl_dist.backends.reference.commit import own_part
-from igl_dist.backends.reference.loss import Integers, round_to_table, sample_losses, table_range
+from igl_dist.backends.reference.loss import Integers, round_to_table, sample_losses, table_range, table_unit
 from igl_dist.model.forest import tree_signals
-from igl_dist.model.functions import PASS_LEFT
+from igl_dist.model.functions import PASS_LEFT, ZERO
 from igl_dist.model.hashing import below, draw
 
 
@@ -30,7 +30,30 @@ class Forest(forest.Forest):
         self.wave_weights[: self.wave] = self.weights[self.members.device]
         self.add_scores(pool, self.wave_genes, self.wave_weights)
 
+    def draw_seeds(self, slot: int) -> None:
+        batch, classes = self.batch, self.batch.loss.scores
+        samples = np.arange(batch.sizes[COUNT])[own_part(batch)]
+        dither = batch.dither[samples].astype(np.int64)
+        largest = np.zeros(self.wave, np.int64)
+        np.maximum.at(largest, dither % self.wave, dither)
+        winners = dither == largest[dither % self.wave]
+        samples, dither = samples[winners], dither[winners]
+
+        targets, every = batch.targets[samples].astype(np.int64), np.arange(classes)[:, None]
+        standings = batch.scores[:, samples].astype(np.int64) * classes + (every + dither) % classes
+        rivals = np.where(every == targets, np.iinfo(np.int64).min, standings).argmax(axis=0)
+        entries = (dither << SEED_BITS | targets) << SEED_BITS | rivals
+        np.maximum.at(self.seeds[slot], dither % self.wave, entries)
+
     def begin(self) -> None:
+        seeds, field = self.seeds.max(axis=0), (1 << SEED_BITS) - 1
+        planted = (seeds > 0) & (self.genes[self.members.device, 1] == ZERO)
+        trees, seeds = self.members.device[planted], seeds[planted]
+        sizes = np.where(trees % 2, -self.plan.device[2], self.plan.device[2])
+        self.weights[trees] = 0
+        self.weights[trees, seeds >> SEED_BITS & field], self.weights[trees, seeds & field] = sizes, -sizes
+        self.seeds[:] = 0
+
         self.wave_genes[:] = np.tile(self.genes[self.members.device], (2, 1))
         self.commit.factors[:] = self.weights[self.members.device]
         self.wave_weights[self.wave :] = -self.commit.factors
@@ -61,7 +84,8 @@ class Forest(forest.Forest):
         """[wiring group, rewirings]: the channels that this step tries."""
         groups = np.arange(-(-self.wave // WIRING_GROUP))[:, None]
         keys = draw(draw(self.plan.device[0], step.replaced), groups)
-        return self.lottery[below(keys, np.arange(step.rewirings), len(self.lottery))]
+        tickets = below(keys, np.arange(step.rewirings), self.lottery.shape[1])
+        return self.lottery[self.patches.device[:, None], tickets]
 
     def tabulate(self, step: Step) -> None:
         sums, end, values = self.sums(step), self.batch.sizes[END], np.arange(self.scale + 1)
@@ -85,7 +109,7 @@ class Forest(forest.Forest):
                 sums[slot, limb, ..., : len(wirings)] = np.einsum("aws,bys->abyw", replaced, losses)
 
     def cell_losses(self, step: Step, slot: int) -> Integers:
-        """[wiring, a, b, y] for an own tree: the sums with their limbs joined, and a = 0 and y = 0 put back."""
+        """[wiring, a, b, y] for an own tree: the sums, limbs joined, with a = 0 and y = 0 put back."""
         limbs = self.sums(step)[slot].astype(np.int64)
         joined = np.sum([limb << (TABLE_BITS * index) for index, limb in enumerate(limbs)], axis=0)
         joined = np.moveaxis(joined, -1, 0)
@@ -98,23 +122,27 @@ class Forest(forest.Forest):
         return self.functions.outputs.transpose(0, 2, 1) if step.port else self.functions.outputs
 
     def best_candidates(self, step: Step) -> Integers:
-        """For each own tree, its best function and wiring."""
+        """For each own tree, its best function and wiring, and the change of score."""
         outputs = self.function_outputs(step)
         replaced, kept = np.indices(outputs.shape[1:])
-        choices = np.zeros((len(self.own), 2), np.int64)
+        choices = np.zeros((len(self.own), 3), np.int64)
         for slot, tree in enumerate(self.own):
             cells, present = self.cell_losses(step, slot), self.trial[tree, step.node]
             bounds = cells[: step.rewirings].min(axis=3).sum(axis=(1, 2))
             shortlist = [step.rewirings, *np.argsort(bounds, kind="stable")[: SHORTLIST - 1]]
             scores = cells[shortlist][:, replaced, kept, outputs].sum(axis=(2, 3))
             place, function = np.unravel_index(scores.argmin(), scores.shape)
-            choices[slot] = function if scores.min() < scores[0, present] else present, shortlist[place]
+            change = scores.min() - scores[0, present]
+            choices[slot] = function if change else present, shortlist[place], change
         return choices
 
     def choose(self, step: Step) -> None:
-        functions, wirings = self.best_candidates(step).T
+        functions, wirings, changes = self.best_candidates(step).T
         trees = np.array(self.own, np.int64)
         self.trial[trees, step.node] = functions
+        self.commit.changes[trees] += changes * (
+            table_unit(self.table_limits()[trees]) if self.limbs == 1 else 1
+        )
         rewired = wirings < step.rewirings
         trees, gene = trees[rewired], step.replaced
         while gene < self.ports:

@@ -6,7 +6,15 @@ exp and log are short fixed-point polynomials: they need no libm, and unlike tab
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from igl_dist.backends.contracts.loss import LOSS_ONE, MAX_LOSS, MAX_RESIDUAL, TABLE_MAX, Loss, Objective
+from igl_dist.backends.contracts.loss import (
+    LOSS_ONE,
+    MAX_LOSS,
+    MAX_RESIDUAL,
+    TABLE_BITS,
+    TABLE_MAX,
+    Loss,
+    Objective,
+)
 
 Integers = NDArray[np.int64]
 
@@ -79,6 +87,11 @@ def table_range(objective: Objective, step: int, span: ArrayLike, heaviest: int)
     else:
         change = np.full_like(move, LOSS_ONE)
     return np.clip(change, 1, MAX_LOSS) * heaviest
+
+
+def table_unit(limit: Integers) -> Integers:
+    """About the weighted loss that one step of a rounded table stands for."""
+    return (limit >> TABLE_BITS) + 1
 
 
 def round_to_table(values: Integers, limit: Integers, dither: ArrayLike) -> Integers:

@@ -6,7 +6,6 @@ from numpy.typing import ArrayLike
 from igl_dist.backends.contracts import readout
 from igl_dist.backends.contracts.batch import HEAVIEST
 from igl_dist.backends.contracts.loss import Objective
-from igl_dist.backends.contracts.readout import BIAS_MOVES
 from igl_dist.backends.reference.commit import own_part
 from igl_dist.backends.reference.loss import (
     Integers,
@@ -16,6 +15,7 @@ from igl_dist.backends.reference.loss import (
     round_to_table,
     sample_losses,
     table_range,
+    table_unit,
 )
 
 
@@ -70,9 +70,10 @@ class Readout(readout.Readout):
         commit = self.commit
         commit.factors[: self.features] = steps
         commit.offsets[: self.features] = -steps * self.grade_values(centres[best])
-        commit.offsets[self.features :] = 0
-        scores, sizes = self.bias_moves.device.T
-        commit.offsets[self.features + np.arange(BIAS_MOVES), scores] = sizes
+        totals = self.sums[0].sum(axis=0).reshape(-1, 2 * grades)
+        commit.offsets[-1] = self.shifts()[totals.argmin(axis=1)] * (totals.min(axis=1) < 0)
+        lowest = np.minimum(np.vstack([changes.min(axis=2), totals.min(axis=1)]), 0)
+        commit.changes[:] = lowest.sum(axis=1) * table_unit(self.table_limit())
 
     def adopt(self) -> None:
         accepted = self.commit.accepted[:, None]
