@@ -7,9 +7,10 @@ if TYPE_CHECKING:
     from igl_dist.errors import InputError
     from igl_dist.estimators import IGLClassifier, IGLRegressor
     from igl_dist.job import train
+    from igl_dist.scaling import scale
     from igl_dist.trained import Model, load
 
-__all__ = ["IGLClassifier", "IGLRegressor", "InputError", "Model", "load", "train"]
+__all__ = ["IGLClassifier", "IGLRegressor", "InputError", "Model", "load", "scale", "train"]
 
 # Each name is imported on first use, so that `import igl_dist` brings in neither scikit-learn nor MPI.
 _MODULE_OF = {
@@ -18,6 +19,7 @@ _MODULE_OF = {
     "InputError": "errors",
     "Model": "trained",
     "load": "trained",
+    "scale": "scaling",
     "train": "job",
 }
 

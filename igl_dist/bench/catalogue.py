@@ -35,5 +35,15 @@ BENCHMARKS = {
         "igl_dist.bench.sweeps:run", "Batch size, candidate count, depth and data size.", group="ablations"
     ),
     "tables": Benchmark("igl_dist.bench.tables:run", "Tables, against gradient boosting.", group="ablations"),
+    "sets": Benchmark(
+        "igl_dist.bench.data_sets:real_sets", "The defaults on real data of every kind.", group="data"
+    ),
+    "small": Benchmark(
+        "igl_dist.bench.data_sets:small_tables", "Small tables, against gradient boosting.", group="data"
+    ),
+    "modulations": Benchmark(
+        "igl_dist.bench.modulations:run", "Synthetic radio modulations in noise.", group="data"
+    ),
+    "reading": Benchmark("igl_dist.bench.data_sets:reading", "Reading a long table.", group="data"),
     "flash": Benchmark("igl_dist.bench.flash:run", "Accuracy against Cortex-M0 flash, beside emlearn."),
 }

@@ -7,6 +7,8 @@ import click
 
 from igl_dist.cli.model_options import aligned, printable
 from igl_dist.data.targets import listing
+from igl_dist.export.constants import pack_constants
+from igl_dist.export.memory import ram_bytes
 from igl_dist.model.file import FORMAT
 from igl_dist.trained import Model, load
 
@@ -29,7 +31,7 @@ def command(model_path: str, as_json: bool) -> None:
     click.echo(f"Predicts  {f'{model.target.column!r}, ' if model.target.column else ''}{goal}")
     click.echo(f"Reads     {facts['reads']}")
     click.echo(f"Network   {facts['nodes']:,} nodes{shared}, {facts['depth']} deep, P = {facts['scale']}")
-    click.echo(f"Size      {facts['packed_bytes']:,} bytes packed")
+    click.echo(f"Size      {facts['packed_bytes']:,} bytes packed, and {facts['ram_bytes']:,} of RAM in C")
     click.echo(f"Digest    {model.digest}\n")
     use = facts["input_use"]
     if model.image:
@@ -50,6 +52,7 @@ def _facts(model: Model) -> dict[str, Any]:
         "digest": model.digest,
         "nodes": graph.nodes,
         "packed_bytes": model.packed_bytes,
+        "ram_bytes": ram_bytes(pack_constants(model.network, model.encoder).layout, meter),
         "depth": int(graph.depths().max(initial=0)),
         "scale": graph.scale,
         "shared": model.network.sharing is not None,

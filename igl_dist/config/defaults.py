@@ -1,10 +1,28 @@
-"""The settings that follow from the data's shape. Whatever the user chose overrides them."""
+"""The settings that follow from the data's shape. Whatever the user chose overrides them.
+
+They aim at about a minute of two CPU cores. Only exactly rounded arithmetic may be used here (so `sqrt`, but
+no `log` or powers), since every platform must arrive at the same config.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import sqrt
 from typing import Any, Literal
 
+from igl_dist.config.conv_defaults import conv_defaults
+
+# Options by dotted key.
 Defaults = dict[str, Any]
+
+REFIT_ROWS = 20_000
+LARGE_POOL = 1 << 18
+POOL_BYTES = 400_000_000
+# Validation on fewer rows than this is too noisy to be trusted alone.
+TRUSTED_VALIDATION_ROWS = 1000
+# The direct evaluator costs many times more for each node.
+DIRECT_TREES = 256
+DIRECT_BATCH = 4096
+MAX_STRENGTH = 1.0
 
 
 @dataclass(frozen=True)
@@ -23,32 +41,138 @@ def validation_share(rows: int) -> float:
 
 def size_defaults(rows: int) -> Defaults:
     """What must be known before the encoder is fitted."""
-    return {"data.refit": rows <= 20000}
+    return {"data.refit": rows <= REFIT_ROWS, "data.knots": 17 if rows < 2000 else 33}
 
 
 def refit_waves(best: int, last: int, validation_rows: int) -> int:
-    return max(1, best)
+    """How long the second fit runs, given the wave that validated best."""
+    return max(1, best if validation_rows >= TRUSTED_VALIDATION_ROWS else (best + last) // 2)
 
 
 def shape_defaults(shape: Shape, chosen: Mapping[str, Any]) -> Defaults:
-    """Options by dotted key. `chosen` holds the user's, which some of the defaults follow."""
-    defaults: Defaults = {"loss.objective": "squared"} if shape.scores == 1 else {}
-    if shape.kind == "image" and shape.image:
-        pool = min(8 * shape.rows, 60000)
-        defaults |= {
-            "model.trees": 1024 if shape.rows > 5000 else 256,
-            "search.rewirings": 55,
-            "augment.shift": min(shape.image[1:]) / 20,
-            "stop.sweeps": 4,
+    """`chosen` holds the user's options, which some of the defaults follow."""
+    task: Defaults = {"loss.objective": "squared"} if shape.scores == 1 else {}
+    if chosen.get("model.topology") == "conv" and shape.image:
+        return task | {"data.ramps": 1} | conv_defaults(shape.image, shape.rows, shape.scores, chosen)
+    defaults = {"image": _image, "table": _table, "text": _text, "signal": _signal}[shape.kind](shape)
+
+    trees = usual = defaults["model.trees"]
+    if chosen.get("search.evaluator") == "direct":
+        trees = min(trees, DIRECT_TREES)
+        defaults["search.batch"] = min(defaults["search.batch"], DIRECT_BATCH)
+        defaults |= {"stop.sweeps": max(defaults["stop.sweeps"], 4), "search.wave": 32}
+    trees = chosen.get("model.trees", trees)
+    # Fewer trees must each count for more, and fewer of them can be changed at once.
+    strength = (
+        defaults["loss.strength"] * sqrt(usual / trees) * (0.3 if task and shape.kind != "table" else 1)
+    )
+    channels = shape.measurements + shape.numbers * ((1 << defaults.get("data.ramps", 1)) - 2)
+    defaults |= {
+        "model.trees": trees,
+        "loss.strength": round(min(strength, MAX_STRENGTH), 4),
+        "search.wave": min(defaults["search.wave"], max(trees // 8, 1)),
+        "search.pool": max(min(defaults["search.pool"], POOL_BYTES // channels), 1024),
+    }
+    batch = chosen.get("search.batch", defaults["search.batch"])
+    return task | defaults | {"search.final_batch": batch}
+
+
+def _clamp(value: float, least: int, most: int) -> int:
+    return max(least, min(int(value), most))
+
+
+def _round_trees(count: float, least: int, most: int) -> int:
+    return _clamp(count // 32 * 32, least, most)
+
+
+def _ramps(shape: Shape, most: int) -> int:
+    """Fewer rounds for many numbers, or the search would rarely try the same one twice."""
+    return _clamp((4096 // max(shape.numbers, 1)).bit_length() - 1, 1, most)
+
+
+def _table(shape: Shape) -> Defaults:
+    rows, classes = shape.rows, shape.scores
+    common = {
+        "model.scale": 7,
+        "data.ramps": _ramps(shape, 4),
+        "search.rewirings": 7 if shape.measurements < 64 else 23,
+        "search.pool": _clamp(rows, 4096, LARGE_POOL),
+        "search.batch": _clamp(rows, 4096, 32768),
+        "search.wave": 8,
+        "stop.sweeps": 3,
+    }
+    if classes == 1:
+        return common | {
+            "model.trees": 256,
+            "loss.strength": 0.025,
+            "data.ramps": _ramps(shape, 5),
+            "augment.noise": 6 if rows < 2000 else 0,
         }
-    else:
-        pool = min(shape.rows, 1 << 18)
-        defaults |= {
-            "model.trees": min(64 * shape.scores, 1024),
-            "model.scale": 7,
-            "loss.margin": 1.0,
-            "search.wave": 8,
-            "search.rewirings": 23,
+    if classes == 2:
+        return common | {
+            "model.trees": 128,
+            "loss.strength": 0.05,
+            "loss.margin": 1.0 if rows < 2000 else 0.0,
+            "augment.noise": 24 if rows < 2000 else 0,
         }
-    batch = min(pool, 16384)
-    return defaults | {"search.pool": pool, "search.batch": batch, "search.final_batch": batch}
+    return common | {
+        "model.trees": _round_trees(3.2 * sqrt(rows * classes), 256, 2048),
+        "loss.strength": 0.12,
+        "loss.margin": 2.0,
+        "augment.noise": 12 if rows < 2000 else 0,
+        "search.batch": 4096,
+        "search.wave": 32,
+    }
+
+
+def _text(shape: Shape) -> Defaults:
+    pool = _clamp(4 * shape.rows, 4096, 100_000)
+    return {
+        "data.ramps": 1,
+        "model.scale": 1,
+        "model.depth": 2,
+        "model.trees": _round_trees(8 * sqrt(shape.rows * shape.scores), 256, 4096),
+        "loss.strength": 0.2,
+        "loss.margin": 1.0,
+        "augment.dropout": 0.25,
+        "search.rewirings": 1015,
+        "search.wave": 64,
+        "search.pool": pool,
+        "search.pool_waves": 8,
+        "search.batch": _clamp(shape.rows, 4096, 32768),
+        "stop.sweeps": 2,
+    }
+
+
+def _signal(shape: Shape) -> Defaults:
+    return {
+        "data.ramps": 2,
+        "model.scale": 3,
+        "model.trees": _round_trees(2 * sqrt(shape.measurements * shape.scores) * 10, 128, 1024),
+        "loss.strength": 0.06,
+        "loss.margin": 2.0,
+        "augment.noise": 32,
+        "search.rewirings": 55,
+        "search.wave": 32,
+        "search.pool": _clamp(8 * shape.rows, 4096, 32768),
+        "search.batch": _clamp(2 * shape.rows, 2048, 8192),
+        "stop.sweeps": 3,
+    }
+
+
+def _image(shape: Shape) -> Defaults:
+    side = min(shape.image[1:]) if shape.image else 1
+    return {
+        "model.scale": 3,
+        "model.trees": _round_trees(4 * sqrt(shape.rows * shape.scores), 128, 2048),
+        "loss.strength": 0.07,
+        "loss.margin": 2.0,
+        "augment.shift": float(side // 20),
+        "augment.noise": 48 if side < 20 else 0,
+        "search.rewirings": 55,
+        "search.wave": 32,
+        "search.pool": _clamp(8 * shape.rows, 4096, 60000),
+        "search.pool_waves": 8,
+        "search.batch": _clamp(2 * shape.rows, 2048, 16384),
+        "stop.sweeps": 3,
+    }

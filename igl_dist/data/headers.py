@@ -12,6 +12,7 @@ from igl_dist.data.table import column_name
 HEAD_ROWS = 200
 MAX_PREAMBLE_ROWS = 30
 MAX_NAME_LENGTH = 80
+MAX_UNIT_LENGTH = 16
 NUMERIC = re.compile(r"[-+$€£]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?%?|\d{4}-\d\d-\d\d.*")
 
 Row = Sequence[str]
@@ -51,7 +52,8 @@ def find_start(head: Sequence[Row], reading: Reading) -> Start:
     if named is None:
         named = _is_header(rows[first], below(first), reading)
     if named:
-        return Start(rows[first], first + 1)
+        has_units = first + 1 in rows and _gives_units(rows[first + 1], below(first + 1))
+        return Start(rows[first], first + 1 + has_units)
     # Sparse rows of data are not titles.
     while first - 1 in rows and (filled[first - 1] > 1 or any(map(NUMERIC.fullmatch, rows[first - 1]))):
         first -= 1
@@ -82,12 +84,23 @@ def _names_columns(row: Row, body: Sequence[Row], known: set[str]) -> bool:
     columns = _columns(row, body)
     if any(tidy(cell) in known and values.count(cell) <= 1 for cell, values in columns):
         return True
-    worded = [
-        not NUMERIC.fullmatch(cell)
-        for cell, values in columns
-        if values and sum(bool(NUMERIC.fullmatch(value)) for value in values) >= 0.8 * len(values)
-    ]
+    worded = [not NUMERIC.fullmatch(cell) for cell, values in columns if _are_numbers(values)]
     return 2 * sum(worded) > len(worded) or worded[-1:] == [True]
+
+
+def _gives_units(row: Row, body: Sequence[Row]) -> bool:
+    """Whether `row` has only dashes, or only short words that stand above columns of numbers."""
+    if {cell.strip("-:") for cell in row} == {""}:
+        return True
+    columns = _columns(row, body)
+    return len(columns) > 1 and all(
+        len(cell) <= MAX_UNIT_LENGTH and not NUMERIC.fullmatch(cell) and _are_numbers(values)
+        for cell, values in columns
+    )
+
+
+def _are_numbers(values: list[str]) -> bool:
+    return sum(bool(NUMERIC.fullmatch(value)) for value in values) >= 0.8 * len(values) > 0
 
 
 def _is_header(row: Row, body: Sequence[Row], reading: Reading) -> bool:

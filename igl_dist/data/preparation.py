@@ -2,8 +2,10 @@
 
 import hashlib
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -61,6 +63,10 @@ class Prepared:
         # The other parts are read as `eval` would read them.
         self._reading = Reading(self.config.data, self.encoder.meter, self.target)
         self.fingerprint = {"training data": _fingerprint(data)}
+        if self.config.graph.file:
+            with suppress(OSError):  # `check_settings` explains a file that cannot be read.
+                graph = Path(self.config.graph.file).expanduser().read_bytes()
+                self.fingerprint["graph file"] = hashlib.sha256(graph).hexdigest()
 
         # The second fit takes in the rows that were split off, never a validation set that the user gave.
         refits = self.config.data.refit and len(part.held) > 0

@@ -1,5 +1,6 @@
 """A table whose rows are the samples: the type of each column, and its cells as the meter reads them."""
 
+import re
 from collections import Counter
 from typing import Any, Literal
 
@@ -23,6 +24,7 @@ MAX_CATEGORIES = 256
 # Categories and words take a byte in every row, so a long table gets fewer of them.
 PRESENCE_BYTES = 1 << 30
 MIN_PRESENCES = 16
+LOCAL_DATE = re.compile(r"\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d{2,4}\b")
 ROW_NUMBER_NAMES = (column_name(0), "id", "index", "row", "unnamed: 0", "#", "no", "no.")
 
 
@@ -40,8 +42,9 @@ def column_type(cells: Cells) -> ColumnType:
     if cells.dates().bad.sum() <= written // 10:
         return "date"
     words = words_per_text(texts[:1000])
-    varied = len(texts) > 12 and (words >= 4 or (words >= 1.8 and 5 * len(texts) > len(cells)))
-    return "text" if varied else "category"
+    many, rarely_repeated = len(texts) > 12, 5 * len(texts) > len(cells)
+    prose = (many or rarely_repeated) if words >= 4 else (words >= 1.8 and many and rarely_repeated)
+    return "text" if prose else "category"
 
 
 class TableRows(Dataset):
@@ -82,6 +85,12 @@ class TableRows(Dataset):
         told |= {table.require(name, "in data.categories"): "category" for name in options.categories}
         sample = fitting.rows[:TYPING_ROWS]
         types = {name: told.get(name) or column_type(table.columns[name].take(sample)) for name in names}
+        for name in (
+            name for name, kind in types.items() if kind in ("category", "text") and name not in told
+        ):
+            texts = table.columns[name].take(sample[:50]).texts()
+            if 2 * sum(bool(LOCAL_DATE.match(text)) for text in texts) > len(texts):
+                self.notes.append(f"column {name!r} is not read as dates; write those like 2024-01-31")
         wordy = sum(kind in ("category", "text") for kind in types.values())
         room = max(MIN_PRESENCES, PRESENCE_BYTES // (self.rows * max(wordy, 1)))
 

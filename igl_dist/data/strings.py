@@ -14,6 +14,8 @@ MISSING_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", 
 PLAIN_NUMBER = r"^-?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 DECORATION = r"^\+|\s*[$€£¥%]\s*"
 ISO_DATE = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?)?$"
+# 2024/01/31 and 31.01.2024. Whether 01/02/2024 is in January depends on the country, so it is not read.
+OTHER_DATES = ((r"^(\d{4})/(\d\d)/(\d\d)", r"\1-\2-\3"), (r"^(\d\d)\.(\d\d)\.(\d{4})", r"\3-\2-\1"))
 MICROSECONDS_PER_DAY = 86_400_000_000
 
 
@@ -85,11 +87,14 @@ class StringCells(Cells):
 
     def dates(self) -> Parsed:
         days = np.full(len(self), np.nan)
-        shaped = flags(pc.match_substring_regex(self.strings, ISO_DATE))
+        texts = self.strings
+        for pattern, iso in OTHER_DATES:
+            texts = pc.replace_substring_regex(texts, pattern, iso)
+        shaped = flags(pc.match_substring_regex(texts, ISO_DATE))
         if shaped.any():
             import pandas
 
-            written = self.strings.filter(shaped).to_pandas()
+            written = texts.filter(shaped).to_pandas()
             moments = pandas.to_datetime(written, format="ISO8601", utc=True, errors="coerce")
             ticks = moments.dt.tz_localize(None).to_numpy("datetime64[us]")
             days[shaped] = np.where(np.isnat(ticks), np.nan, ticks.astype(np.int64) / MICROSECONDS_PER_DAY)

@@ -68,7 +68,7 @@ def test_texts_as_they_are_and_through_a_wide_vectoriser():
     texts, labels = reviews()
     assert IGLClassifier(**QUICK).fit(texts, labels).score(pd.Series(texts), labels) > 0.9
     pipeline = make_pipeline(
-        HashingVectorizer(n_features=1 << 16, alternate_sign=False), IGLClassifier(**QUICK)
+        HashingVectorizer(n_features=1 << 16, token_pattern=r"\S+"), IGLClassifier(**QUICK)
     )
     assert pipeline.fit(texts, labels).score(texts, labels) > 0.9
 

@@ -44,6 +44,7 @@ VARIANTS = {
     "CR": CLEAN.replace("\n", "\r").encode(),
     "title": f"Sales, by town\n\n{CLEAN}".encode(),
     "padded title and details": f"Sales;;;;\nExported;2024-01-31;;;\n{UNQUOTED}".encode(),
+    "a row of units": CLEAN.replace("\n", "\nEUR,cents,,kg,\n", 1).encode(),
     "Excel's hint": f"sep=;\n{UNQUOTED}".encode(),
     "empty rows": each_line(CLEAN, lambda line: line + "\n\n,,,,\n  ").encode(),
     "empty rows without quotes": each_line(UNQUOTED, lambda line: line + "\n\n;;;;").encode(),
@@ -132,7 +133,7 @@ def test_a_column_of_dates_is_a_number_of_days():
     model = fit(
         pd.DataFrame({"day": days.strftime("%Y-%m-%d"), "label": np.where(days.month > 3, "late", "early")})
     )
-    assert list(model.predict(pd.DataFrame({"day": ["2019-05-05 10:30", "2021-01-01"]}))) == ["early", "late"]
+    assert list(model.predict(pd.DataFrame({"day": ["2019-05-05 10:30", "01.01.2021"]}))) == ["early", "late"]
 
 
 def test_being_missing_can_be_learnt():
