@@ -1,8 +1,9 @@
 """General graphs and the direct evaluator."""
 
+import json
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from igl_dist.config.section import Section
 
@@ -22,6 +23,15 @@ class GraphOptions(Section):
     outputs: list[str] = Field(
         [], description="Which of `graph.nodes` the readout reads. Empty means those that no node reads."
     )
+
+    @field_validator("nodes")
+    @classmethod
+    def _plain_values(cls, nodes: dict[str, Any]) -> Any:
+        """A graph built in Python often holds NumPy values, which a config file cannot."""
+        try:
+            return json.loads(json.dumps(nodes, default=lambda value: value.tolist()))
+        except (AttributeError, TypeError, RecursionError):
+            raise ValueError("should hold only names, whole numbers, lists and tables") from None
 
 
 class DirectOptions(Section):

@@ -44,6 +44,13 @@ def test_json_toml_and_the_config_describe_the_same_graph(tmp_path):
         np.testing.assert_equal(vars(graph_from(**options)), vars(expected))
 
 
+def test_a_graph_from_python_may_hold_numpy_values_but_no_other_objects():
+    settings = gather(None, (), {"graph.nodes": {"a": {"inputs": np.arange(2), "weights": (np.int8(2), 0)}}})
+    assert settings["graph"]["nodes"] == {"a": {"inputs": [0, 1], "weights": [2, 0]}}
+    with pytest.raises(InputError, match="should hold only names"):
+        gather(None, (), {"graph.nodes": {"a": {"inputs": {0, 1}}}})
+
+
 def test_training_keeps_the_wiring_and_the_sharing():
     trainer, _ = train(make_problem(), make_config(model=OWN, graph={"nodes": NODES}, stop={"sweeps": 6}))
     start, end = graph_from(nodes=NODES), trainer.result().network.graph
