@@ -11,7 +11,7 @@ from igl_dist.config.job import JobOptions
 from igl_dist.config.loading import Settings, gather, to_toml
 from igl_dist.job.display import Display
 from igl_dist.job.figures import RankMeter
-from igl_dist.job.plan import Sources, describe_placement, make_plan
+from igl_dist.job.plan import Sources, describe_placement, describe_processes, make_plan
 from igl_dist.job.recorder import Recorder
 from igl_dist.job.resuming import continue_from, identify, inherit
 from igl_dist.job.session import Session, Summary
@@ -68,6 +68,8 @@ def train(
             start = identify(chosen, plan.prepared.config, plan.prepared.fingerprint)
             start = continue_from(saved, start) if saved else start
         display.say(describe_placement(world, placement, plan))
+        if world.size > 1:
+            display.say(describe_processes(world))
 
         ranks = _connect(world, placement, plan.grid, backend, watchdog, warnings)
         cleanup.callback(ranks.close)

@@ -100,3 +100,12 @@ def describe_placement(world: World, placement: Placement, plan: Plan) -> str:
     if placement.shared_gpus or placement.shared_cores:
         parts.append(f"sharing {'GPUs' if placement.shared_gpus else 'cores'}, which is slow")
     return ", ".join(parts) + (f". No GPU is used: {placement.reason}" if placement.reason else "")
+
+
+def describe_processes(world: World) -> str:
+    """MPICH's launcher names a rank that has died only by its pid."""
+    named = (
+        f"{rank} is {host}:{pid}"
+        for rank, (host, pid) in enumerate(zip(world.hosts, world.pids, strict=True))
+    )
+    return f"Ranks as host:pid: {', '.join(named)}"

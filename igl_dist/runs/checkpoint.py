@@ -90,9 +90,10 @@ def encode(checkpoint: Checkpoint) -> bytes:
         for fit in checkpoint.fits
     ]
     content = {**vars(checkpoint), "fits": fits, "algorithm": ALGORITHM_VERSION}
-    content = json.loads(json.dumps(content))  # As it will be read back, which is what gets checked.
+    # As it will be read back, which is what gets checked. Keys keep their order: a graph's nodes need it.
+    content = json.loads(json.dumps(content))
     header = {"format": CHECKPOINT_FORMAT, "sha256": _checksum(content, arrays), "content": content}
-    return safetensors.numpy.save(arrays, {METADATA_KEY: json.dumps(header, sort_keys=True)})
+    return safetensors.numpy.save(arrays, {METADATA_KEY: json.dumps(header)})
 
 
 def read(path: Path) -> Checkpoint:
@@ -127,7 +128,7 @@ def read(path: Path) -> Checkpoint:
 
 
 def _checksum(content: Any, arrays: Mapping[str, NDArray[Any]]) -> str:
-    checksum = hashlib.sha256(json.dumps(content, sort_keys=True).encode())
+    checksum = hashlib.sha256(json.dumps(content).encode())
     for name, array in sorted(arrays.items()):
         checksum.update(repr((name, array.dtype.str, array.shape)).encode())
         checksum.update(array.tobytes())

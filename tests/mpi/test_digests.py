@@ -15,16 +15,22 @@ pytestmark = pytest.mark.mpi
 
 random = np.random.default_rng(0)
 IMAGES = random.integers(0, 256, (331, 5, 4), dtype=np.uint8)
+PICTURES = IMAGES, IMAGES[:, 0].mean(axis=1) > IMAGES[:, -1].mean(axis=1)
 TABLE = random.normal(size=(701, 3))
 THREE_ROWS = np.array([[0.0, 1], [1, 0], [1, 1]]), np.array([0, 1, 1])
 
 CASES = {
     "uneven shards": ("synthetic:1013x5", {"model.scale": 3, "model.trees": 7, "search.batch": 600}),
     "augmented images, refitted": (
-        (IMAGES, IMAGES[:, 0].mean(axis=1) > IMAGES[:, -1].mean(axis=1)),
+        PICTURES,
         {"augment.shift": 1.0, "augment.noise": 9, "search.pool": 900, "data.refit": True},
     ),
     "regression": ((TABLE, TABLE @ [1.5, -2, 0.5]), {"model.scale": 3, "search.rounding": "none"}),
+    "layers, by the direct evaluator": (
+        "synthetic:300x4",
+        {"model.topology": "layered", "search.evaluator": "direct", "graph.width": 5, "stop.waves": 4},
+    ),
+    "shared trees": (PICTURES, {"model.topology": "conv", "model.trees": 3, "conv.readout_passes": 2}),
     "empty sample shards": (THREE_ROWS, {"data.validation": 0}),
     "empty candidate shards": ("synthetic:300x4", {"model.trees": 2, "search.wave": 1}),
 }
