@@ -99,7 +99,7 @@ class _Estimator(BaseEstimator):
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=dtype, input_name="y"), warn=True)
         check_consistent_length(inputs, y)
-        return y  # type: ignore[no-any-return]
+        return y
 
     def _train(self, inputs: Any, targets: NDArray[Any], fixed: dict[str, Any]) -> Model:
         chosen = {
@@ -125,7 +125,7 @@ class _Estimator(BaseEstimator):
 
     def _scores(self, X: Any) -> NDArray[np.int32]:
         check_is_fitted(self, "model_")
-        return self.model_.scores(InMemory(self._inputs(X, reset=False), name="X"))  # type: ignore[no-any-return]
+        return self.model_.scores(InMemory(self._inputs(X, reset=False), name="X"))
 
 
 def _open_device(options: JobOptions) -> Backend:

@@ -6,6 +6,7 @@ import tarfile
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -88,7 +89,11 @@ def small_tables(context: Context) -> Report:
     from igl_dist.estimators import IGLClassifier, IGLRegressor
 
     report = Report()
-    options = {"device": context.device, "threads": context.threads, "settings": context.settings(None)}
+    options: dict[str, Any] = {
+        "device": context.device,
+        "threads": context.threads,
+        "settings": context.settings(None),
+    }
     for name in context.choose(SMALL_TABLES):
         context.say(name)
         inputs, targets = getattr(datasets, f"load_{name}")(return_X_y=True)

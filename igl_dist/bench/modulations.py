@@ -28,7 +28,7 @@ CONSTELLATIONS = {
 }
 MODULATIONS = (*CONSTELLATIONS, "FSK", "AM", "FM")
 
-Clips = NDArray[np.complex128]
+Clips = NDArray[Any]  # [clips, steps], complex
 
 
 def _shaped(symbols: NDArray[Any]) -> Clips:
@@ -45,7 +45,7 @@ def _modulate(name: str, count: int, random: np.random.Generator) -> Clips:
         return _shaped(random.choice(CONSTELLATIONS[name], shape))
     if name == "FSK":
         tones = random.choice([-1, 1], shape).repeat(STEPS_PER_SYMBOL, axis=1)
-        return np.exp(0.5j * np.pi / STEPS_PER_SYMBOL * tones.cumsum(axis=1))  # type: ignore[no-any-return]
+        return np.exp(0.5j * np.pi / STEPS_PER_SYMBOL * tones.cumsum(axis=1))
     message = _shaped(random.normal(size=shape)).real * STEPS_PER_SYMBOL
     return 1 + 0.3 * message + 0j if name == "AM" else np.exp(0.4j * message.cumsum(axis=1))
 
@@ -67,7 +67,7 @@ def make_clips(count: int, seed: int) -> tuple[Clips, NDArray[np.str_], NDArray[
 
 
 def _unit_power(clips: Clips) -> Clips:
-    return clips / np.sqrt(np.mean(np.abs(clips) ** 2, axis=1, keepdims=True))  # type: ignore[no-any-return]
+    return clips / np.sqrt(np.mean(np.abs(clips) ** 2, axis=1, keepdims=True))
 
 
 def float_features(clips: Clips) -> NDArray[np.float64]:

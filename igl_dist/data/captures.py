@@ -61,7 +61,7 @@ def _samples(path: Path, datatype: str, content: bytes) -> NDArray[Any]:
         raise InputError(
             f"{path} is damaged or truncated: {len(content):,} bytes are not whole {datatype} samples"
         )
-    values = np.frombuffer(content, dtype).reshape(-1, 2)
+    values: NDArray[Any] = np.frombuffer(content, dtype).reshape(-1, 2)
     if dtype.kind == "f":
         return values
     half = 1 << bits - 1

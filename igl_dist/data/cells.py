@@ -100,7 +100,7 @@ def spell(value: Any) -> str:
     if isinstance(value, float | np.floating):
         if value != value:
             return ""
-        if abs(value) < 1e15 and value == int(value):
+        if abs(float(value)) < 1e15 and value == int(value):
             return str(int(value))
     if isinstance(value, bytes):
         return value.decode(errors="replace")

@@ -31,8 +31,10 @@ class Reading:
 
     def expect(self, name: str, kind: str) -> None:
         """Refuse data of another kind than the meter reads."""
-        wanted = self.meter and getattr(self.meter, "source", self.meter.kind)
-        if wanted and wanted != kind:
+        if self.meter is None:
+            return
+        wanted = self.meter.source if self.meter.kind == "signal" else self.meter.kind
+        if wanted != kind:
             raise InputError(f"{name} holds {KINDS[kind]}, but the model reads {KINDS[wanted]}")
 
 
@@ -105,7 +107,7 @@ class Dataset(ABC):
         return meter.measurements
 
     def measure_pass(self, meter: Any, rows: Rows, backend: Backend | None) -> NDArray[np.uint8]:
-        return meter.measure(self.inputs(meter, rows))  # type: ignore[no-any-return]
+        return meter.measure(self.inputs(meter, rows))
 
     def measure(self, meter: Meter, rows: Selection, backend: Backend | None = None) -> NDArray[np.uint8]:
         measurements = np.empty((len(rows), meter.measurements), np.uint8)

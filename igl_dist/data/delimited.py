@@ -66,7 +66,7 @@ def _sniff(path: Path, content: bytes) -> str:
     lines = content[:SNIFF_BYTES].decode(errors="ignore").split("\n")[: 2 * HEAD_ROWS]
 
     def evenness(separator: str) -> float:
-        quoting = csv.QUOTE_NONE if separator == "\t" else csv.QUOTE_MINIMAL
+        quoting: Any = csv.QUOTE_NONE if separator == "\t" else csv.QUOTE_MINIMAL
         records = csv.reader(lines, delimiter=separator, skipinitialspace=True, quoting=quoting)
         widths = [len(row) for row in records if not is_blank(row)]
         width, count = Counter(widths).most_common(1)[0] if widths else (1, 0)

@@ -37,7 +37,7 @@ def read_picture(path: Path) -> NDArray[np.uint8]:
             pixels = np.asarray(picture.convert("L" if picture.mode in ("1", "L") else "RGB"))
             return np.atleast_3d(pixels).transpose(2, 0, 1)
         planes = np.asarray(picture.convert("RGBA"), np.uint16).transpose(2, 0, 1)
-        return (255 - ((255 - planes[:3]) * planes[3] + 127) // 255).astype(np.uint8)  # type: ignore[no-any-return]
+        return (255 - ((255 - planes[:3]) * planes[3] + 127) // 255).astype(np.uint8)
 
 
 def usual_shape(paths: Sequence[Path], longest_side: int) -> Shape:
@@ -77,4 +77,4 @@ def _spread(values: NDArray[np.integer], size: int) -> NDArray[np.int64]:
     whole, part = np.divmod(np.arange(size + 1) * values.shape[-1], size)
     stretches = np.add.reduceat(values, whole[:-1], axis=-1, dtype=np.int64) * (np.diff(whole) > 0)
     overhang = values[..., np.minimum(whole, values.shape[-1] - 1)] * part
-    return stretches * size + np.diff(overhang)  # type: ignore[no-any-return]
+    return stretches * size + np.diff(overhang)

@@ -91,13 +91,13 @@ class Recordings(Dataset):
             return self.starts + step
         offsets = np.cumsum(self.lengths) - self.lengths
         positions = np.concatenate([recording.positions for recording in self.recordings])
-        return positions[offsets[self.owners] + self.starts + step]  # type: ignore[no-any-return]
+        return positions[offsets[self.owners] + self.starts + step]
 
     def where(self, row: int) -> str:
         return self.recordings[self.owners[row]].name
 
     def origins(self) -> dict[str, list[Any]]:
-        names = {"file": [self.recordings[owner].name for owner in self.owners]}
+        names = {"file": [self.recordings[owner].name for owner in self.owners.tolist()]}
         return names | {"start": self._positions().tolist()} if self.window else names
 
     def fingerprint(self) -> str:

@@ -107,7 +107,9 @@ def _records(path: Path, content: bytes) -> Iterator[dict[str, str]]:
     decoder = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
     in_array, number = content[:4096].lstrip().startswith(b"["), 0
     try:
-        lines = (decoder.decode(line.decode()) if line.strip() else {} for line in content.splitlines())
+        lines: Iterator[Any] = (
+            decoder.decode(line.decode()) if line.strip() else {} for line in content.splitlines()
+        )
         for record in decoder.decode(content.decode()) if in_array else lines:
             if not isinstance(record, dict):
                 raise InputError(f"{path}, row {number + 1} is not a JSON object")

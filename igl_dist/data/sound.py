@@ -110,4 +110,4 @@ def _sin_pi(values: NDArray[np.float64]) -> NDArray[np.float64]:
     series = np.ones_like(angle)
     for order in range(14, 0, -2):
         series = 1 - series * angle * angle / (order * (order + 1))
-    return series * angle * (1 - 2 * (nearest % 2))  # type: ignore[no-any-return]
+    return series * angle * (1 - 2 * (nearest % 2))

@@ -56,7 +56,7 @@ def _folder_parts(folder: Path) -> dict[str, Part]:
     for path in entries:
         if "idx1-ubyte" in path.name:
             raise InputError(f"{folder} has the labels {path.name}, but no IDX file of images")
-        if part := PART_OF.get(path.name.lower().partition(".")[0]):
+        if part := PART_OF.get(path.name.lower().partition(".")[0], ""):
             if part in parts:
                 raise InputError(f"{folder} has both {parts[part].name} and {path.name}; name the one to use")
             parts[part] = path

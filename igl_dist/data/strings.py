@@ -33,7 +33,7 @@ def string_array(texts: Iterable[str]) -> Any:
 
 
 def flags(mask: Any) -> NDArray[np.bool_]:
-    return mask.fill_null(False).to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
+    return mask.fill_null(False).to_numpy(zero_copy_only=False)
 
 
 class StringCells(Cells):
@@ -58,7 +58,7 @@ class StringCells(Cells):
 
     def content(self) -> bytes:
         whole = pa.LargeListArray.from_arrays([0, len(self)], self.strings)
-        return pc.binary_join(whole, pa.scalar("\0", self.strings.type))[0].as_buffer().to_pybytes()  # type: ignore[no-any-return]
+        return pc.binary_join(whole, pa.scalar("\0", self.strings.type))[0].as_buffer().to_pybytes()
 
     def numbers(self) -> Parsed:
         if self.decimal == ".":
@@ -83,7 +83,7 @@ class StringCells(Cells):
         if self.decimal == ",":
             texts = pc.replace_substring(pc.replace_substring(texts, ".", "_"), ",", ".")
         numbers = pc.if_else(pc.match_substring_regex(texts, PLAIN_NUMBER), texts, None)
-        return numbers.cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)  # type: ignore[no-any-return]
+        return numbers.cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
 
     def dates(self) -> Parsed:
         days = np.full(len(self), np.nan)

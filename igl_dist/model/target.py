@@ -35,8 +35,8 @@ class Target(Stored):
         if self.task == "regress":
             return self.offset + self.unit * scores[:, 0]
         labels = [int(label) for label in self.labels] if self.integer_labels else self.labels
-        return np.array(labels)[scores.argmax(axis=1)]  # type: ignore[no-any-return]
+        return np.array(labels)[scores.argmax(axis=1)]
 
     def probabilities(self, scores: NDArray[np.int32]) -> NDArray[np.float64]:
         odds = np.exp((scores.astype(np.float64) - scores.max(axis=1, keepdims=True)) * self.unit)
-        return odds / odds.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
+        return odds / odds.sum(axis=1, keepdims=True)

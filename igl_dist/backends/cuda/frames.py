@@ -1,5 +1,7 @@
 """`SignalMeter.frame_features` on the GPU."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -34,12 +36,12 @@ def frame_features(
         "THREADS": threads,
     }
     module = backend.compile("frames.cu", DEFINITION | shape)
-    tables = (
+    tables: tuple[Any, ...] = (
         spectrum.sines(),
         meter.edges,
         frames.CORDIC_ANGLES + frames.PHASE_MULTIPLES + frames.PHASE_LAGS,
     )
-    inputs = [
+    inputs: list[Any] = [
         backend.upload(values)
         for values in (samples, starts, *(np.array(table, np.int32) for table in tables))
     ]

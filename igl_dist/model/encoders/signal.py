@@ -152,7 +152,7 @@ class SignalMeter(Stored):
 
     def keep(self, used: NDArray[np.bool_]) -> tuple[Self, NDArray[np.bool_]]:
         """A meter without the knots of unused rows, and which of the present measurements it has."""
-        wanted = used.reshape(-1, self.averages).any(axis=1)
+        wanted = np.logical_or.reduce(used.reshape(-1, self.averages), axis=1)
         verdicts = iter(wanted)
         knots = tuple(knots if knots and next(verdicts) else () for knots in self.knots)
         return self.model_copy(update={"knots": knots}), np.repeat(wanted, self.averages)

@@ -31,7 +31,7 @@ def sines() -> Integers:
 
 
 def sine(angles: Any) -> Integers:
-    return sines()[angles & TURN - 1]  # type: ignore[no-any-return]
+    return sines()[angles & TURN - 1]
 
 
 def cosine(angles: Any) -> Integers:
@@ -80,7 +80,7 @@ def power_spectrum(real: Integers, imaginary: Integers) -> Integers:
         for pairs, turned in ((reals, turned_real), (imaginaries, turned_imaginary)):
             np.subtract(pairs[:, 0], turned, out=pairs[:, 1])
             pairs[:, 0] += turned
-    return (real * real + imaginary * imaginary).T  # type: ignore[no-any-return]
+    return (real * real + imaginary * imaginary).T
 
 
 def band_powers(powers: Integers, edges: tuple[int, ...]) -> Integers:
