@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -13,7 +14,7 @@ from pathlib import Path
 from igl_dist.errors import InputError
 
 TITLE = "IGL dashboard"
-WIDTH, HEIGHT = 1440, 900
+WIDTH, HEIGHT = 1280, 800
 BROWSERS = (
     "chromium",
     "chromium-browser",
@@ -44,7 +45,14 @@ def _show_webview(url: str) -> None:
 
     webview.settings["ALLOW_DOWNLOADS"] = True
     webview.create_window(TITLE, url, width=WIDTH, height=HEIGHT, text_select=True)
-    webview.start()
+    # Python's own handlers do not run while the toolkit waits for events.
+    handlers = {number: signal.signal(number, signal.SIG_DFL) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        # Left to choose, pywebview prints a traceback for the missing GTK before it tries Qt.
+        webview.start(gui="qt" if sys.platform == "linux" and not find_spec("gi") else None)
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
 
 
 def _show_browser(browser: str, url: str) -> None:

@@ -22,8 +22,17 @@
   let next;
   let typing;
 
+  // Private windows may have none, or refuse it. The URL then still holds the theme.
+  function storage() {
+    try {
+      return window.localStorage;
+    } catch {
+      return null;
+    }
+  }
+
   function applyTheme() {
-    const chosen = [parameters().get("theme"), localStorage.getItem(THEME_KEY)].find(
+    const chosen = [parameters().get("theme"), storage()?.getItem(THEME_KEY)].find(
       (theme) => theme === "light" || theme === "dark",
     );
     root.dataset.theme = chosen ?? (systemDark.matches ? "dark" : "light");
@@ -102,7 +111,7 @@
 
   function switchTheme() {
     const theme = root.dataset.theme === "dark" ? "light" : "dark";
-    localStorage.setItem(THEME_KEY, theme);
+    storage()?.setItem(THEME_KEY, theme);
     change({ theme });
   }
 

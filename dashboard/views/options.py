@@ -13,7 +13,7 @@ from .page import Page
 from .widgets import Content
 
 
-def card(page: Page) -> Component:
+def card(page: Page, width: str) -> Component:
     configs = {run.name: run.config for run in page.overlaid if run.config}
     keys = list(dict.fromkeys(key for config in configs.values() for key in config))
     differing = [key for key in keys if len({repr(config.get(key)) for config in configs.values()}) > 1]
@@ -31,7 +31,7 @@ def card(page: Page) -> Component:
     choice = widgets.segments("options", {None: "Different", "all": "All"}, "all" if show_all else None)
     tools = [widgets.slot("options-choice", choice if len(configs) > 1 else None)]
     content = widgets.slot("options", _table(page, configs, shown, differing), "plot options")
-    return widgets.card(page, "options", "Config", note, content, lambda: _rows(configs, shown), tools=tools)
+    return widgets.card(page, "options", "Config", note, content, lambda: _rows(configs, shown), width, tools)
 
 
 def _table(

@@ -86,7 +86,8 @@ def body(page: Page) -> Component:
     cards = [widgets.card(page, "runs", "All runs", note, content, lambda: _rows(listed), "full")]
     comparison = []
     if overlays := page.overlays():
-        comparison = [training.score_chart(page, overlays, training.scores(overlays)[0]), options.card(page)]
+        comparison = [training.score_chart(page, overlays, metric) for metric in training.scores(overlays)]
+        comparison.append(options.card(page, "half" if len(comparison) == 1 else "full"))
     return html.Div([widgets.grid(*cards), slot("comparison", widgets.grid(*comparison))], className="stack")
 
 
