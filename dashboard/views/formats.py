@@ -74,4 +74,5 @@ def plural(count: int, noun: str) -> str:
 
 
 def shortened(name: str, length: int) -> str:
-    return name if len(name) <= length else name[: length - 1] + "…"
+    """Keeps both ends, since similar names tend to differ at one of them."""
+    return name if len(name) <= length else f"{name[: (length - 1) // 2]}…{name[-(length // 2) :]}"

@@ -41,7 +41,10 @@ def _table(
         return html.P(
             "The configs are the same." if configs else "These runs have no config.toml.", className="quiet"
         )
-    heads = [html.Th([widgets.swatch(page.colours[name]), name], title=name) for name in configs]
+    heads = [
+        html.Th([widgets.swatch(page.colours[name]), formats.shortened(name, 22)], title=name)
+        for name in configs
+    ]
     rows = [
         html.Tr(
             [html.Td(key), *(widgets.cell(_written(config.get(key))) for config in configs.values())],

@@ -72,9 +72,9 @@ def body(page: Page) -> Content:
     slow, odd = stragglers(ranks), _odd_digests(ranks)
     flagged_first = sorted(ranks, key=lambda rank: rank.index not in slow and rank.index not in odd)
     listed = sorted(flagged_first[:LISTED_RANKS], key=lambda rank: rank.index)
-    note = "The latest report" if run.state == "running" else "The last report"
+    note = f"The latest report. Times: {span.lower()}"
     if len(listed) < len(ranks):
-        note += f": {len(listed)} of {len(ranks)} ranks, with every flagged one. The CSV has all"
+        note += f". {len(listed)} of {len(ranks)} ranks, with every flagged one. The CSV has all"
     table = widgets.slot("ranks", _table(page, listed, slow, odd), "limited")
     split = split_figure(
         page.theme, [f"rank {rank.index}" for rank in listed], [rank.seconds for rank in listed]
@@ -126,7 +126,7 @@ def _balance_tile(ranks: list[Rank], slow: Mapping[int, float]) -> Component:
     if slow:
         index, factor = next(iter(slow.items()))
         value = f"Rank {index} is slow" if len(slow) == 1 else f"{len(slow)} slow ranks"
-        return tile("Balance", value, f"{formats.multiple(factor)} the others' compute time", "warning")
+        return tile("Balance", value, f"{formats.multiple(factor)} the usual compute", "warning")
     if sum("compute" in rank.seconds for rank in ranks) < 2:
         return tile("Balance", formats.ABSENT, "Needs two ranks" if len(ranks) < 2 else "Not measured")
     return tile("Balance", "Even", "No straggler", "good")
@@ -161,7 +161,7 @@ def _table(page: Page, ranks: list[Rank], slow: Mapping[int, float], odd: set[in
         cells = [
             cell([widgets.swatch(colour), str(rank.index), flag]),
             cell(formats.words(rank.host), "clipped"),
-            cell(formats.words(rank.gpu), "clipped"),
+            cell(formats.words(rank.gpu).removeprefix("NVIDIA "), "clipped"),
             *(cell(measure, "number") for measure in measures),
             cell(formats.words(rank.digest)[:8], "code bad" if rank.index in odd else "code"),
         ]

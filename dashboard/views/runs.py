@@ -28,7 +28,9 @@ class Column:
 
 
 def _name(run: Run) -> Content:
-    link = widgets.setter(run.name, {"view": "training", "run": run.name, "focus": None}, "link name")
+    link = widgets.setter(
+        widgets.name(run.name), {"view": "training", "run": run.name, "focus": None}, "link"
+    )
     data = text(run.fact("data")) or ""
     detail = run.problems[0] if run.problems else data
     return [link, html.Small(PurePath(data).name if detail == data else detail, title=detail)]

@@ -119,7 +119,7 @@ def _entry(page: Page, view: View, run: Run) -> Component:
     dot = html.Span(className=f"dot {run.state}", title=run.state)
     if view.shows == "one run":
         return widgets.radio(run.name, {"focus": run.name, "node": None}, run is page.focus, dot)
-    return widgets.overlay_box(page, run, [html.Span(run.name, className="name"), dot], "entry")
+    return widgets.overlay_box(page, run, [widgets.name(run.name), dot], "entry")
 
 
 def _notices(page: Page, view: View) -> list[Component]:

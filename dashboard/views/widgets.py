@@ -41,8 +41,12 @@ def segments(key: str, choices: Mapping[str | None, str], chosen: str | None, **
     return html.Div(buttons, className="segments", role="group")
 
 
-def radio(name: str, changes: Mapping[str, object], active: bool, mark: Content = None) -> Component:
-    content = [html.Span(className="box round"), html.Span(name, className="name", title=name), mark]
+def name(text: str) -> Component:
+    return html.Span(text, className="name", title=text)
+
+
+def radio(label: str, changes: Mapping[str, object], active: bool, mark: Content = None) -> Component:
+    content = [html.Span(className="box round"), name(label), mark]
     return setter(content, changes, "entry", active)
 
 
@@ -63,8 +67,8 @@ def filter_field(page: Page) -> Component:
     )
 
 
-def icon(name: str) -> Component:
-    return html.Span(className=f"icon icon-{name}")
+def icon(shape: str) -> Component:
+    return html.Span(className=f"icon icon-{shape}")
 
 
 def swatch(colour: str | None) -> Component:
@@ -108,7 +112,8 @@ def tile(label: str, value: Content, note: str = "", tone: str = "") -> Componen
 
 
 def cell(content: Content, style: str = "") -> Component:
-    return html.Td(content, className=f"{style} absent" if content == ABSENT else style)
+    title = content if style == "clipped" else None
+    return html.Td(content, className=f"{style} absent" if content == ABSENT else style, title=title)
 
 
 def table(headings: Sequence[Content], rows: Sequence[Component], style: str = "") -> Component:
