@@ -113,13 +113,12 @@ def _table(shape: Shape) -> Defaults:
             "model.trees": 128,
             "loss.strength": 0.05,
             "loss.margin": 1.0 if rows < 2000 else 0.0,
-            "augment.noise": 24 if rows < 2000 else 0,
+            "augment.noise": 16 if rows < 2000 else 0,
         }
     return common | {
         "model.trees": _round_trees(3.2 * sqrt(rows * classes), 256, 2048),
-        "loss.strength": 0.12,
+        "loss.strength": 0.16,
         "loss.margin": 2.0,
-        "augment.noise": 12 if rows < 2000 else 0,
         "search.batch": 4096,
         "search.wave": 32,
     }
@@ -130,8 +129,8 @@ def _text(shape: Shape) -> Defaults:
     return {
         "data.ramps": 1,
         "model.scale": 1,
-        "model.depth": 2,
-        "model.trees": _round_trees(8 * sqrt(shape.rows * shape.scores), 256, 4096),
+        "model.depth": 1,
+        "model.trees": _round_trees(16 * sqrt(shape.rows * shape.scores), 256, 4096),
         "loss.strength": 0.2,
         "loss.margin": 1.0,
         "augment.dropout": 0.25,
@@ -163,7 +162,7 @@ def _signal(shape: Shape) -> Defaults:
 def _image(shape: Shape) -> Defaults:
     side = min(shape.image[1:]) if shape.image else 1
     return {
-        "model.scale": 3,
+        "model.scale": 7 if side < 20 else 3,
         "model.trees": _round_trees(4 * sqrt(shape.rows * shape.scores), 128, 2048),
         "loss.strength": 0.07,
         "loss.margin": 2.0,

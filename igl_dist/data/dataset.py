@@ -119,4 +119,4 @@ class Dataset(ABC):
 
 
 def as_rows(rows: Selection) -> Rows:
-    return np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
+    return np.arange(rows.start, rows.stop, rows.step) if isinstance(rows, range) else rows

@@ -216,3 +216,9 @@ def test_the_description_gives_each_columns_type():
         "weight": "number",
         "review": "text",
     }
+
+
+def test_a_given_validation_set_replaces_the_split():
+    inputs = np.random.default_rng(0).normal(size=(1225, 2))
+    problem = prepared((inputs[:100], inputs[:100, 0]), valid=(inputs[100:], inputs[100:, 0])).problem
+    assert (problem.train.total, problem.valid.total) == (100, 1125)
