@@ -18,7 +18,8 @@ ENCODER_FLASH_SHARE = 0.4
 ENCODER_RAM_SHARE = 0.75
 # How far each option of the `data` table may be lowered, and in which order they take turns.
 LEAST = {"words": 16, "knots": 3, "ramps": 1, "frame": 16, "segments": 1, "bands": 4}
-FLASH_OPTIONS = ("words", "knots", "bands", "segments", "ramps", "frame")
+# Fewer words would save little flash, since a model stores only those that it reads.
+FLASH_OPTIONS = ("knots", "bands", "segments", "ramps", "frame")
 RAM_OPTIONS = ("words", "frame", "segments", "bands", "ramps", "knots")
 
 

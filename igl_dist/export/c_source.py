@@ -16,7 +16,7 @@ from igl_dist.model import packing
 from igl_dist.model.encoders import frames, spectrum, text
 from igl_dist.model.encoders.numbers import MAX_VALUE
 from igl_dist.model.encoders.signal import Axis, SignalMeter
-from igl_dist.model.encoders.table import CategoryColumn, NumberColumn, TableMeter, TextColumn
+from igl_dist.model.encoders.table import CategoryColumn, Column, NumberColumn, TableMeter, TextColumn
 from igl_dist.model.sharing import Sharing
 from igl_dist.trained import Model
 
@@ -102,9 +102,8 @@ class CSource:
         """What the C code returns for these scores."""
         if self.value is None:
             return scores.argmax(axis=1)  # type: ignore[no-any-return]
-        return (
-            self.value.offset + self.value.unit * scores[:, 0].astype(np.int64)
-        ) >> self.value.fraction_bits
+        fine = self.value.offset + self.value.unit * scores[:, 0].astype(np.int64)
+        return fine >> self.value.fraction_bits
 
     def _add_sharing(self, sharing: Sharing) -> None:
         pairs = {
@@ -121,50 +120,40 @@ class CSource:
         self._context["pool_type"] = "int32_t" if fits else "int64_t"
 
     def _add_table(self, meter: TableMeter) -> None:
-        named = list(
-            zip(meter.columns, c_text.identifiers(column.name for column in meter.columns), strict=True)
-        )
+        names = c_text.identifiers(column.name for column in meter.columns)
+        named = list(zip(meter.columns, names, strict=True))
         texts = [(column, name) for column, name in named if isinstance(column, TextColumn)]
         values = [(column, name) for column, name in named if not isinstance(column, TextColumn)]
-        categorical = [(column, name) for column, name in values if isinstance(column, CategoryColumn)]
-        unique = iter(
-            c_text.identifiers(
-                f"{name[:20]}_{value or 'missing'}" for column, name in categorical for value in column.values
-            )
-        )
-        rules = constants.distinct_rules([column for column, _ in texts])
-        offsets, firsts = self._constants.offsets, constants.first_places(self.model.encoder)
-        starts = [
-            span.start
-            for span, column in zip(meter.spans(), meter.columns, strict=True)
-            if isinstance(column, TextColumn)
-        ]
+        parameters = ", const int32_t *values" * bool(values) + ", const char *const *texts" * bool(texts)
         self._context |= {
             "value_columns": values,
             "text_columns": texts,
-            "categories": [
-                (column, [(value, next(unique)) for value in column.values])
-                for column, _ in categorical
-                if column.values
-            ],
-            "table_parameters": ", const int32_t *values" * bool(values)
-            + ", const char *const *texts" * bool(texts),
+            "table_parameters": parameters,
+            "categories": _categories(named),
             "roles": [role.name for role in text.Role],
-            "vocabularies": [
-                {
-                    "rules": offsets[f"rules_{rules.index(column.rules)}"],
-                    "stem": column.stem,
-                    "keys_at": offsets[f"keys_{number}"],
-                    "count": len(column.keys),
-                    "first_channel": firsts[starts[number]],
-                }
-                for number, (column, _) in enumerate(texts)
-            ],
+            "vocabularies": self._vocabularies(meter),
         }
         self._macros |= {"RAMPS": max(self.model.encoder.ramps), "TABLE_COLUMNS": len(meter.columns)}
         if texts:
             self._macros |= {"LETTER_FACTOR": text.LETTER_FACTOR, "PAIR_FACTOR": text.PAIR_FACTOR}
             self._macros["KEY_INDEX_BYTES"] = constants.KEY_INDEX_BYTES
+
+    def _vocabularies(self, meter: TableMeter) -> list[tuple[int, ...]]:
+        """The arguments of `put_text` for each text column."""
+        spans = zip(meter.columns, meter.spans(), strict=True)
+        texts = [(column, span.start) for column, span in spans if isinstance(column, TextColumn)]
+        rules = constants.distinct_rules([column for column, _ in texts])
+        offsets, first_places = self._constants.offsets, constants.first_places(self.model.encoder)
+        return [
+            (
+                offsets[f"rules_{rules.index(column.rules)}"],
+                column.stem,
+                offsets[f"keys_{number}"],
+                len(column.keys),
+                first_places[start],
+            )
+            for number, (column, start) in enumerate(texts)
+        ]
 
     def _add_signal(self, meter: SignalMeter) -> None:
         self._context |= {
@@ -229,11 +218,17 @@ def _units(source: NumberColumn | CategoryColumn | Axis) -> str:
     if isinstance(source, CategoryColumn):
         return "one of its categories below"
     number = "days since 1970-01-01" if isinstance(source, NumberColumn) and source.date else "the value"
-    return (
-        f"{number} times 10^{source.decimals}, rounded half to even"
-        if source.decimals
-        else f"{number}, rounded half to even"
-    )
+    return number + f" times 10^{source.decimals}" * bool(source.decimals) + ", rounded half to even"
+
+
+def _categories(named: list[tuple[Column, str]]) -> list[tuple[Column, list[tuple[str, str]]]]:
+    """Each category column's values with their identifiers, which are unique across the columns."""
+    columns = [
+        (column, name) for column, name in named if isinstance(column, CategoryColumn) and column.values
+    ]
+    wished = (f"{name[:20]}_{value or 'missing'}" for column, name in columns for value in column.values)
+    unique = iter(c_text.identifiers(wished))
+    return [(column, [(value, next(unique)) for value in column.values]) for column, _ in columns]
 
 
 @cache

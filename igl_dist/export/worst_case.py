@@ -13,6 +13,8 @@ from igl_dist.model.packing import BOTH, MAX_DEPTH, Layout
 from igl_dist.model.sharing import Sharing
 from igl_dist.search.graph_start import described_graph
 
+BIAS_BYTES = 4
+
 
 class WorstCase:
     """Each bound is for a `size`: the trees of a forest or a conv model, or the width of a layered graph."""
@@ -22,13 +24,13 @@ class WorstCase:
         self._sharing = _sharing(config, encoder)
         self._graph = described_graph(config, encoder.channels) if config.model.topology == "graph" else None
         self._tables = constants.encoder_tables(encoder, shared=self._sharing is not None)
-        self._columns: list[int] = []
-        if isinstance(encoder.meter, TableMeter):
-            sizes = (len(constants.column_record(column)) for column in encoder.meter.columns)
-            self._columns = sorted(sizes, reverse=True)
+        columns = encoder.meter.columns if isinstance(encoder.meter, TableMeter) else ()
+        self._columns = sorted((len(constants.column_record(column)) for column in columns), reverse=True)
+        self._vocabularies = [len(column.keys) for column in columns if isinstance(column, TextColumn)]
 
     def flash(self, size: int) -> int:
-        return self.layout(size).size + self.encoder_flash(size)
+        words = sum(constants.key_table_bytes(min(count, self._leaves(size))) for count in self._vocabularies)
+        return self.layout(size).size + self.encoder_flash(size) + words
 
     def ram(self, size: int) -> int:
         return memory.ram_bytes(self.layout(size), self._encoder.meter)
@@ -38,17 +40,16 @@ class WorstCase:
         return memory.ram_bytes(replace(self.layout(size), ring=0), self._encoder.meter)
 
     def encoder_flash(self, size: int) -> int:
-        """A model keeps only what it reads of a table's encoder: at most a column or a word for each leaf."""
-        sizes, meter = {name: len(table) for name, table in self._tables.items()}, self._encoder.meter
-        if isinstance(meter, TableMeter):
-            leaves = self.layout(size).streams["leaves"].count
+        """All of its tables but the words. Of a table, a model keeps at most one column for each leaf."""
+        sizes = {name: len(table) for name, table in self._tables.items() if not name.startswith("keys")}
+        if self._columns:
+            leaves = self._leaves(size)
             sizes["columns"] = sum(self._columns[:leaves])
             sizes["ramps"] = min(sizes["ramps"], -(-leaves * max(self._encoder.ramps) // 8))
-            for number, column in enumerate(
-                column for column in meter.columns if isinstance(column, TextColumn)
-            ):
-                sizes[f"keys_{number}"] = constants.key_table_bytes(min(len(column.keys), leaves))
         return sum(sizes.values())
+
+    def _leaves(self, size: int) -> int:
+        return self.layout(size).streams["leaves"].count
 
     def layout(self, size: int) -> Layout:
         """A header none of whose fields a trained model's exceeds in size."""
@@ -76,6 +77,7 @@ class WorstCase:
         # A node that is not constant has its lowest sum below 3P, and its highest above 0.
         swing = -(-2 * steps * step * model.scale >> model.shift)
         cells = self._sharing.cells if self._sharing else 1
+        # Of each lowest value, only the length of its varint matters here.
         streams = {
             "roles": Digits(trees, BOTH + 1 if ring else 1),
             "forks": Digits(forks, 2),
@@ -93,7 +95,7 @@ class WorstCase:
             depth,
             ring,
             model.max_weight,
-            4,
+            BIAS_BYTES,
             self._sharing,
             streams,
         )

@@ -29,6 +29,9 @@ def test_instructions_are_counted_truly(tmp_path):
     export(model, tmp_path)
     source, code = CSource(model, "igl_model"), tmp_path / "igl_model.c"
     before = cortex.measure(source, tmp_path, batch).instructions
-    padding = '__asm__ volatile("nop");' * 500 + "return state->prediction;"
-    code.write_text(code.read_text().replace("return state->prediction;", padding))
-    assert cortex.measure(source, tmp_path, batch).instructions - before == pytest.approx(500, abs=20)
+    # Two instructions for each of 50,000 rounds.
+    delay = r"""int rounds = 50000; __asm__ volatile("1: sub %0, #1\n bne 1b" : "+l"(rounds) : : "cc");"""
+    code.write_text(
+        code.read_text().replace("return state->prediction;", delay + "return state->prediction;")
+    )
+    assert cortex.measure(source, tmp_path, batch).instructions - before == pytest.approx(100_000, abs=100)
