@@ -92,6 +92,7 @@ def compare(context: Context, report: Report, title: str, name: str, prepared: P
 
 def evaluators(context: Context) -> Report:
     """The same forest and number of sweeps under each evaluator."""
+    context.choose([])
     report = Report()
     for name, options in EVALUATORS.items():
         variant = replace(context, overrides={**context.overrides, **options})
@@ -103,6 +104,7 @@ def evaluators(context: Context) -> Report:
 
 def textbook(context: Context) -> Report:
     """The same forest and training time, with the search widened step by step."""
+    context.choose([])
     seconds = context.overrides.get("stop.max_seconds", SECONDS_EACH[context.device])
     budget = flatten(BASE) | {"stop.sweeps": MANY_SWEEPS, "stop.max_seconds": seconds}
     plus_minus = flatten(gather("textbook"))

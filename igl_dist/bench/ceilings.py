@@ -14,6 +14,7 @@ PRODUCT_SIDE = 8192
 ARITHMETIC_ROUNDS = 4096
 ARITHMETIC_PER_ROUND = 16  # as in ceilings.cu
 REPEATS = 7
+CUDA_R_32I = 10  # of cudaDataType; CuPy has no name for it
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def product_rate(noise: Array) -> float:
     def multiply() -> None:
         cublas.gemmEx(
             handle, cublas.CUBLAS_OP_T, cublas.CUBLAS_OP_N, side, side, side, one.ctypes.data, *operand,
-            *operand, zero.ctypes.data, sums.data.ptr, runtime.CUDA_R_32I, side, cublas.CUBLAS_COMPUTE_32I,
+            *operand, zero.ctypes.data, sums.data.ptr, CUDA_R_32I, side, cublas.CUBLAS_COMPUTE_32I,
             cublas.CUBLAS_GEMM_DEFAULT,
         )  # fmt: skip
 

@@ -15,11 +15,12 @@ from typing import Any
 import psutil
 import tomli_w
 
-from igl_dist.bench.context import Context
+from igl_dist.bench.context import Context, Unavailable
 from igl_dist.bench.report import Report, spread
 from igl_dist.bench.training import percent
 from igl_dist.config.loading import UNSET, flatten, nest
 from igl_dist.errors import JobError
+from igl_dist.parallel.cores import usable_cores
 from igl_dist.trained import load
 
 CPU_CORES = 2
@@ -116,5 +117,7 @@ def on_gpu(context: Context) -> Report:
 
 
 def on_cpu(context: Context) -> Report:
+    if len(usable_cores()) < CPU_CORES:
+        raise Unavailable(f"it needs {CPU_CORES} cores")
     two_cores = replace(context, device="cpu", threads=CPU_CORES)
     return run_cases(two_cores, CPU_CASES, f"Whole commands on {CPU_CORES} CPU cores")

@@ -40,7 +40,8 @@ class Context:
         known = list(parts)
         for part in self.parts:
             if part not in known:
-                raise InputError(f"there is no part {part!r}; the parts are {', '.join(known)}")
+                hint = f"the parts are {', '.join(known)}" if known else "this benchmark has none"
+                raise InputError(f"there is no part {part!r}; {hint}")
         return list(self.parts) or known
 
     def source(self, name: str) -> str:

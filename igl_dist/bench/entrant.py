@@ -39,6 +39,8 @@ class Entrant(Contestant):
             if scheduled and progress.wave * CHECKPOINTS // planned > taken:
                 taken = progress.wave * CHECKPOINTS // planned
                 yield progress.train_seconds
+        if progress.wave < planned:  # `stop.max_seconds` ended it.
+            yield progress.train_seconds
 
     def _network(self) -> Network:
         return self._run.trainer.best_network()  # With nothing held out, the latest.

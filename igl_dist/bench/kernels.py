@@ -39,7 +39,7 @@ def against_limit(cost: Cost, seconds: float, ceilings: Ceilings) -> Row:
 
 
 def run(context: Context) -> Report:
-    subject = open_subject(context)
+    parts, subject = context.choose(["times", "ncu"]), open_subject(context)
     problem, config, report = subject.prepared.problem, subject.prepared.config, Report()
     traced = trace(problem, config)
     seconds: Counter[str] = Counter()
@@ -51,7 +51,7 @@ def run(context: Context) -> Report:
     hot = [kernel for kernel, spent in seconds.most_common() if spent >= HOT_SHARE * total]
 
     costs, ceilings, counters = counted_costs(traced), measure_ceilings(), {}
-    if "ncu" in context.choose(["times", "ncu"]):
+    if "ncu" in parts:
         context.say("reading hardware counters with ncu")
         try:
             counters = read_counters(subject.source, config, hot)

@@ -85,6 +85,7 @@ def target_times(histories: Sequence[Sequence[Progress]], target: float | None) 
 
 
 def run(context: Context) -> Report:
+    context.choose([])
     subject = open_subject(context)
     prepared, problem, report = subject.prepared, subject.prepared.problem, Report()
     outcomes: list[Outcome] = []

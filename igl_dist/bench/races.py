@@ -18,6 +18,7 @@ from igl_dist.config.section import Section
 from igl_dist.data.preparation import prepare
 from igl_dist.data.sources import find_parts
 from igl_dist.errors import InputError
+from igl_dist.parallel.failures import describe_failure
 from igl_dist.search.problem import Samples
 
 RACES = Path(__file__).with_name("races.toml")
@@ -144,6 +145,12 @@ def compete(
     }
 
 
+def race_peer(context: Context, peer: Peer, course: Course, ours: Standing) -> tuple[Standing, Row, Row]:
+    contestant = open_peer(peer.kind, peer.recipe, course.train, context.device, context.threads)
+    limit = peer.lead * ours.at_least if peer.lead else None
+    return *compete(context, contestant, course, context.seeds(peer.seeds), limit), contestant.settings()
+
+
 def run_race(context: Context, name: str, race: Race, report: Report) -> None:
     course = open_course(context, race)
     judge = "validation" if context.validation else "test"
@@ -161,19 +168,22 @@ def run_race(context: Context, name: str, race: Race, report: Report) -> None:
     for label, peer in race.peers.items():
         context.say(f"{name}: {label}")
         try:
-            contestant = open_peer(peer.kind, peer.recipe, course.train, context.device, context.threads)
+            theirs, row, settings = race_peer(context, peer, course, ours)
         except Unavailable as reason:
             report.notes.append(f"{name} ran without {label}: {reason}.")
-            continue
-        limit = peer.lead * ours.at_least if peer.lead else None
-        theirs, row = compete(context, contestant, course, context.seeds(peer.seeds), limit)
-        report.add(title, {"contestant": label} | row | verdict(ours, theirs, peer))
-        runs[label] = {"settings": contestant.settings(), "curves": theirs.curves}
-        del contestant  # Its memory would count against nobody, but the next peer may need it.
+        except Exception as error:  # Another library's fault should not cost the other results.
+            report.notes.append(f"{name}: {label} failed. {describe_failure(error)}")
+            report.checks[f"{name}: {label} ran"] = False
+        else:
+            report.add(title, {"contestant": label} | row | verdict(ours, theirs, peer))
+            runs[label] = {"settings": settings, "curves": theirs.curves}
 
 
 def run(context: Context) -> Report:
     races, report = read_races(), Report()
-    for name in context.choose(races):
+    names = context.choose(races)
+    for name in names:
+        context.source(races[name].data)  # Missing data is refused before anything runs.
+    for name in names:
         run_race(context, name, races[name], report)
     return report

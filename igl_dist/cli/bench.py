@@ -88,6 +88,8 @@ def _run(
 
     gather(choices["config"])  # Refuse a bad one before anything runs.
     overrides = flatten(gather(None, assignments))
+    if job_keys := [key for key in overrides if key.startswith("job.")]:
+        raise InputError(f"benchmarks do not read {job_keys[0]}; use --device and --threads")
     placement, host = runner.find_device(device, threads)
     if placement.reason:
         _say(f"using the CPU: {placement.reason}")

@@ -81,6 +81,8 @@ def test_exit_status(bench, toys, names, status):
         (["profil"], "did you mean 'profile'"),
         (["kernels"], "needs a GPU"),
         (["races:mnist-100"], "the parts are mnist-98"),
+        (["profile:half"], "has none"),
+        (["--set", "job.device=cuda"], "--device"),
         (["presets"], "IGL_DATA"),
         (["--set", "model.tres=3"], "model.trees"),
         (["--config", "nothing"], "no preset"),
