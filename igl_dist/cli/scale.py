@@ -27,7 +27,7 @@ class Numbers(click.ParamType):
 
 
 COUNTS = Numbers(int, "1,2,4")
-LINK = {"type": Numbers(float, "1.5,200", 2), "metavar": "US,GB/S"}
+LINK: dict[str, Any] = {"type": Numbers(float, "1.5,200", 2), "metavar": "US,GB/S"}
 
 
 @click.command("scale", cls=ListFlagsCommand)

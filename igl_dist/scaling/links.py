@@ -29,7 +29,7 @@ class Link:
 
 # Assumptions, well under the makers' peak rates: 450 GB/s for an H100's NVLink, 50 for NDR InfiniBand.
 NVLINK = Link(1.5, 200)
-SHARED_MEMORY = Link(2, 4)
+SHARED_MEMORY = Link(2, 2)
 INFINIBAND = Link(5, 40)
 
 

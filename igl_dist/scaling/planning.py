@@ -55,17 +55,16 @@ def scale(
     The arguments from `test` on are those of `igl_dist.train`.
     """
     _check_request(ranks, mode, repeats)
-    data, test, valid = str(data), test and str(test), valid and str(valid)
+    data, test, valid = str(data), str(test) if test else None, str(valid) if valid else None
     chosen = gather(config, assignments, settings)
-    if cluster is not None and not isinstance(cluster, Cluster):
-        cluster = load_cluster(cluster)
-    job = _job_options(cluster, chosen.pop("job", {}))
+    site = load_cluster(cluster) if isinstance(cluster, str | Path) else cluster
+    job = _job_options(site, chosen.pop("job", {}))
     shardings = list(shardings) or [job.shard]
     check_shardings(shardings, [*ranks, *project])
     points = make_points(ranks, shardings, False) + make_points(project, shardings, True)
-    if cluster and max(ranks) > cluster.ranks:
-        raise InputError(f"{max(ranks)} ranks are more than the cluster file's {cluster.ranks}")
-    is_local = cluster is None or cluster.is_local
+    if site and max(ranks) > site.ranks:
+        raise InputError(f"{max(ranks)} ranks are more than the cluster file's {site.ranks}")
+    is_local = site is None or site.is_local
     on_gpus = is_local and capacity.check_processors(max(ranks), job)
 
     # One shard of the data is enough to settle the config, and spares a login node's memory.
@@ -86,7 +85,7 @@ def scale(
             needed = capacity.least_memory(prepared.problem, planned.config, rows, grid, on_gpus)
             capacity.check_memory(point.ranks, needed)
 
-    runner = Runner(cluster or Cluster(hosts=HostOptions(ranks=max(ranks))), job, test, valid)
+    runner = Runner(site or Cluster(hosts=HostOptions(ranks=max(ranks))), job, test, valid)
     with closing(StudyFolder(Path(out).absolute(), _identity(prepared, mode, job))) as folder:
         study = Study(folder, runner, points, mode, repeats, fabric or Fabric(), quiet)
         try:

@@ -8,10 +8,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from igl_dist.backends import open_backend
 from igl_dist.backends.base import Backend
+from igl_dist.backends.contracts.batch import KEY_BINS
 from igl_dist.config.job import JobOptions
 from igl_dist.config.loading import gather
 from igl_dist.data.preparation import prepare
@@ -21,11 +20,18 @@ from igl_dist.parallel.ranks import Axis, Grid, Ranks
 from igl_dist.parallel.sharding import choose_grid, parse_grid
 from igl_dist.parallel.world import World
 from igl_dist.runs import files
+from igl_dist.search.problem import share
 from igl_dist.search.trainer import Trainer
+
+# Larger messages are tables and scores, whose values do not decide how much work is done.
+MAX_RESULTS_BYTES = 1 << 16
 
 
 class LoneRank(Ranks):
-    """Counts the messages that it would send. The model that comes of it is worthless; its time is not."""
+    """The last rank of a grid, alone. It counts its messages, and takes the absent ranks to be like itself.
+
+    The model that comes of that is worthless, but the work is the same.
+    """
 
     def __init__(self, grid: Grid, backend: Backend) -> None:
         self.grid = grid
@@ -33,10 +39,13 @@ class LoneRank(Ranks):
 
     def allreduce(self, array: Any, axis: Axis) -> None:
         self._backend.count((axis, array.nbytes))
-        # The absent sample shards are taken to be like this one. Without their keys in the histogram, this
-        # rank would draw the whole batch by itself. The INT32 tables do not decide how much work is done.
-        if axis == "samples" and array.dtype == np.int64:
+        if axis == "samples" and array.shape == (KEY_BINS + 1,):
+            # Without the other shards' keys in the histogram, this one would draw the whole batch by itself.
             array *= self.grid.sample_shards
+        elif axis != "world" and array.nbytes <= MAX_RESULTS_BYTES:
+            # Ranks fill in their own trees' results. Blank ones would spare the commit most of its work.
+            shards = self.grid.along(axis)
+            array[: share(len(array), shards - 1, shards).start] = array[-1:]
 
 
 def time_share(
