@@ -13,6 +13,7 @@ MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+OTHER_SCRIPTS = ("cp1251", "cp1253", "cp1255", "cp1256", "cp874", "cp932", "cp949", "gb18030", "big5")
 SAMPLE_BYTES = 1 << 16
 HIGH_RUN = re.compile(rb"[\x80-\xff]+")
 CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19]")
@@ -62,7 +63,7 @@ def _detect(path: Path, content: bytes, notes: list[str]) -> str:
         return "cp1252"
     from charset_normalizer import from_bytes
 
-    guess = from_bytes(sample[: sample.rfind(b"\n") + 1] or sample).best()
+    guess = from_bytes(sample[: sample.rfind(b"\n") + 1] or sample, cp_isolation=list(OTHER_SCRIPTS)).best()
     encoding = guess.encoding if guess else "cp1252"
     notes.append(f"{path} is not UTF-8 and was read as {encoding}; --set data.encoding=NAME overrides that")
     return encoding

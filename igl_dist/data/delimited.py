@@ -21,8 +21,10 @@ from igl_dist.errors import InputError
 
 # In order of preference: where both split every row evenly, the commas are decimal marks.
 SEPARATORS = "\t;|,"
+NO_SEPARATOR = "\x1f"
 EXCEL_HINT = re.compile(rb'"?sep=([^\n])"?\n')
 SNIFF_BYTES = 1 << 20
+MAX_BLANK_ROWS = 100_000
 MAX_LINE_BYTES = 1 << 24
 
 
@@ -37,7 +39,9 @@ def read_delimited(path: Path, content: bytes, reading: Reading) -> Grid:
     if separator in ('"', "\n", "\r") or not (separator or ",").isascii():
         raise InputError(f"{separator!r} cannot separate cells")
     with _long_cells():
-        separator = separator or _sniff(path, content)
+        separator = separator or (
+            NO_SEPARATOR if _is_lone_column(content, reading) else _sniff(path, content)
+        )
         if separator == " ":
             separator, content = (
                 "\t",
@@ -59,6 +63,13 @@ def _long_cells() -> Iterator[None]:
         yield
     finally:
         csv.field_size_limit(before)
+
+
+def _is_lone_column(content: bytes, reading: Reading) -> bool:
+    """Whether the header is just the one column that the model reads, so that commas belong to its texts."""
+    names = [column.name for column in getattr(reading.meter, "columns", ())]
+    header, _, rest = content[:SNIFF_BYTES].decode(errors="ignore").partition("\n")
+    return names == [header.strip('" ')] and names[0] not in rest.lstrip().partition("\n")[0].split(",")
 
 
 def _sniff(path: Path, content: bytes) -> str:
@@ -96,7 +107,7 @@ def _parse(path: Path, content: bytes, separator: str, reading: Reading, quoted:
             limits.check(path, len(row), limits.MAX_COLUMNS, "columns")
         head.append(row)
         ends.append(stream.tell())
-        if len(head) >= HEAD_ROWS and not is_blank(row):
+        if len(head) >= (MAX_BLANK_ROWS if is_blank(row) else HEAD_ROWS):
             break
     if all(map(is_blank, head)):
         raise InputError(f"{path} is empty")

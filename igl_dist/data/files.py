@@ -14,6 +14,7 @@ from igl_dist.data import limits
 from igl_dist.errors import InputError
 
 COMPRESSED = (".gz", ".bz2", ".xz", ".zip", ".zst")
+ARCHIVES = (".tar", ".tgz", ".7z", ".rar")
 STRAY_NAMES = ("__macosx", "thumbs.db", "desktop.ini", "__pycache__")
 BLOCK_BYTES = 1 << 24
 

@@ -12,6 +12,8 @@ from igl_dist.model.encoders.text import KEY_BITS, RULES, find_terms, terms_in_p
 
 # Room above the usual magnitudes, before values saturate.
 HEADROOM = 16
+# Values this far above the median may saturate, or a stand-in such as 1e30 would round all others to 0.
+MAX_SPREAD = 100_000
 FLOAT32_PRECISION = 2.0**-23
 DECIMALS_SAMPLE = 4096
 # One value in this many lies outside the knots at each end, so that outliers do not squash a span.
@@ -24,10 +26,11 @@ def fit_decimals(values: NDArray[Any]) -> int:
     sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
     if not len(sizes):
         return 0
-    usual = np.sort(sizes)[len(sizes) * 99 // 100]
+    median, high = np.sort(sizes)[[len(sizes) // 2, len(sizes) * 99 // 100]].tolist()
+    usual = min(high, median * MAX_SPREAD)
     exponent = int(f"{usual:e}".partition("e")[2])
     most = int(np.clip(8 - exponent, 2 - MAX_DECIMALS, MAX_DECIMALS))
-    while most > -MAX_DECIMALS and shift_point(usual, most) * HEADROOM > MAX_VALUE:
+    while most > -MAX_DECIMALS and shift_point(np.array(usual), most) * HEADROOM > MAX_VALUE:
         most -= 1
     sizes = sizes[sizes <= usual][:DECIMALS_SAMPLE]
     for decimals in range(max(0, -exponent), most):

@@ -75,6 +75,12 @@ def _list_folder(folder: Path, labelled: bool, notes: list[str]) -> tuple[str, l
     """The commonest kind of file, those files, and the name of the top folder that each lies in."""
     found = list(_walk(folder))
     nested = [path for path in found if path.parent != folder]
+    if (
+        labelled
+        and not nested
+        and (packed := [path for path in found if files.suffix(path) in files.ARCHIVES])
+    ):
+        raise InputError(f"{packed[0]} is an archive; unpack it first")
     counts = Counter(KIND_OF.get(files.suffix(path)) for path in nested or found)
     kinds = [kind for kind in SUFFIXES if counts[kind]]
     if not kinds:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,8 @@ class Grid:
     columns: list[Any]  # Arrow chunked arrays of strings
     skipped: int  # rows above the first of `columns`
     separator: str | None = None
+    # In a table of one column, "" is a sample with an empty cell, and not an empty row.
+    empty_cells: list[int] = field(default_factory=list)
 
     def widths(self, body: Sequence[Row]) -> tuple[int, int]:
         """The least cells that a row must have, and the most that it may fill."""
@@ -58,7 +60,9 @@ def gather_rows(grid: Grid, head: Sequence[Row], rest: Iterable[Row]) -> None:
         cells.clear()
 
     for number, row in enumerate(itertools.chain(head, rest), grid.skipped + 1):
-        if len(row) != width:
+        if row == [""] and width == 1 and grid.separator:
+            grid.empty_cells.append(number - grid.skipped - 1)
+        elif len(row) != width:
             if is_blank(row):
                 row = []
             elif len(row) < least or _span(row) > width:
@@ -91,11 +95,12 @@ def tabulate(grid: Grid, decimal: str | None, notes: list[str]) -> Table:
                 f"the cell is longer than the limit of {limits.MAX_CELL_BYTES:,} bytes"
             )
         filled |= lengths > 0
+    filled[grid.empty_cells] = True
     if not filled.any():
         raise InputError(f"{path} has a header but no rows of data")
     wanted = [place for place, name in enumerate(names) if name or longest[place]]
     if grid.names is None:
-        wanted = list(range(wanted[-1] + 1))
+        wanted = list(range(max(wanted, default=0) + 1))
     for place in wanted if not filled.all() else ():
         columns[place] = columns[place].filter(filled)
 

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from igl_dist.data.cells import tidy
 from igl_dist.data.dataset import Reading
 from igl_dist.data.strings import MISSING_WORDS
-from igl_dist.data.table import column_name
+from igl_dist.data.table import USUAL_TARGETS, column_name
 
 HEAD_ROWS = 200
 MAX_PREAMBLE_ROWS = 30
+MAX_TITLE_ROWS = 3
 MAX_NAME_LENGTH = 80
 MAX_UNIT_LENGTH = 16
 NUMERIC = re.compile(r"[-+$€£]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?%?|\d{4}-\d\d-\d\d.*")
@@ -40,14 +41,23 @@ def find_start(head: Sequence[Row], reading: Reading) -> Start:
     def below(number: int) -> list[Row]:
         return [rows[later] for later in numbers if later > number]
 
-    # Titles, export details and group names fill fewer cells than the header under them.
+    def familiar(number: int) -> int:
+        return _count_known(rows[number], below(number), known)
+
+    # Titles, export details and group names fill fewer cells than the header under them. A title that has
+    # commas may fill as many; then the header has names that we know, or stands after a gap.
+    known = _known_names(reading)
     first = next(number for number in numbers if 2 * filled[number] > full)
-    for number in numbers[:MAX_PREAMBLE_ROWS]:
-        above = max((filled[earlier] for earlier in numbers if earlier < number), default=0)
-        if filled[number] > above and _names_columns(rows[number], below(number), _known_names(reading)):
-            first = number
-            if filled[number] >= full:
-                break
+    for place, number in enumerate(numbers[:MAX_PREAMBLE_ROWS]):
+        above = max((filled[earlier] for earlier in numbers[:place]), default=0)
+        if filled[number] > above:
+            if above < full and _names_columns(rows[number], below(number), known):
+                first = number
+        elif filled[number] >= full and place <= MAX_TITLE_ROWS:
+            set_apart = number - 1 not in rows and not any(map(NUMERIC.fullmatch, rows[number]))
+            usual = set_apart and _names_columns(rows[number], below(number), set(USUAL_TARGETS))
+            if familiar(number) > familiar(first) or (usual and not familiar(first)):
+                first = number
     named = reading.options.header
     if named is None:
         named = _is_header(rows[first], below(first), reading)
@@ -63,7 +73,7 @@ def find_start(head: Sequence[Row], reading: Reading) -> Start:
 def _known_names(reading: Reading) -> set[str]:
     options = reading.options
     given = [options.target, options.group, *options.ignore, *getattr(reading.meter, "header", ())]
-    return {tidy(name) for name in given if name and not name.isdecimal()}
+    return {tidy(name) for name in given if name}
 
 
 def _columns(row: Row, body: Sequence[Row]) -> list[tuple[str, list[str]]]:
@@ -79,12 +89,21 @@ def _columns(row: Row, body: Sequence[Row]) -> list[tuple[str, list[str]]]:
     ]
 
 
+def _count_known(row: Row, body: Sequence[Row], known: set[str]) -> int:
+    """Known names in `row`. A word that recurs below is a value, and a small number is a position."""
+    return sum(
+        tidy(cell) in known
+        and sum(other[place : place + 1] == [cell] for other in body) <= 1
+        and not (cell.isdecimal() and int(cell) <= len(row))
+        for place, cell in enumerate(row)
+    )
+
+
 def _names_columns(row: Row, body: Sequence[Row], known: set[str]) -> bool:
     """Whether `row` holds a name that we know of, or words above most of the columns of numbers."""
-    columns = _columns(row, body)
-    if any(tidy(cell) in known and values.count(cell) <= 1 for cell, values in columns):
+    if _count_known(row, body, known):
         return True
-    worded = [not NUMERIC.fullmatch(cell) for cell, values in columns if _are_numbers(values)]
+    worded = [not NUMERIC.fullmatch(cell) for cell, values in _columns(row, body) if _are_numbers(values)]
     return 2 * sum(worded) > len(worded) or worded[-1:] == [True]
 
 

@@ -17,7 +17,6 @@ Source = Any
 Part = Any
 
 PART_OF = {word: part for part, words in PART_NAMES.items() for word in words} | {"t10k": "test"}
-ARCHIVES = (".tar", ".tgz", ".7z", ".rar")
 PICKLES = (".pkl", ".pickle", ".joblib", ".pt", ".pth")
 
 
@@ -82,7 +81,7 @@ def open_part(part: Part, reading: Reading) -> Dataset:
         return open_memory(part, reading)
     if IDX_IMAGES.fullmatch(part.name):
         return read_idx(part, reading)
-    if files.suffix(part) in ARCHIVES:
+    if files.suffix(part) in files.ARCHIVES:
         raise InputError(f"{part} is an archive; unpack it first")
     if files.suffix(part) in PICKLES:
         raise InputError(f"{part} is a pickle, which is never loaded; save the data as CSV, Parquet or .npz")

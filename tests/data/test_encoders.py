@@ -73,6 +73,7 @@ def test_rounding_is_half_to_even_and_saturates():
     ("sample", "decimals"),
     [
         ([3, 40], 0),
+        ([3, 4, 1e30], 0),
         ([0.1, 2.25], 2),
         (np.float32([0.1, 2.25]), 2),
         ([1e-12, 3e-12], 12),

@@ -24,10 +24,7 @@ def test_an_example_of_the_guide(block, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     maker, *commands = re.split(r"\nigl ", block)
     _, _, program, *redirection = shlex.split(maker)
-    with (
-        open(redirection[-1] if redirection else "log.txt", "w", encoding="utf-8") as file,
-        redirect_stdout(file),
-    ):  # noqa: PTH123
+    with Path(redirection[-1] if redirection else "log").open("w") as file, redirect_stdout(file):
         exec(program, {})
     for arguments in map(shlex.split, commands):
         with pytest.raises(SystemExit) as ended:

@@ -15,7 +15,7 @@ from igl_dist.data.cells import array_cells
 from igl_dist.data.strings import StringCells
 from igl_dist.data.targets import choose_task
 from igl_dist.errors import InputError
-from tests.data.samples import encoded, fit, prepared, shop_table
+from tests.data.samples import encoded, fit, prepared, reviews, shop_table
 
 FRAME = shop_table()
 CLEAN = FRAME.to_csv(index=False)
@@ -45,6 +45,7 @@ VARIANTS = {
     "title": f"Sales, by town\n\n{CLEAN}".encode(),
     "padded title and details": f"Sales;;;;\nExported;2024-01-31;;;\n{UNQUOTED}".encode(),
     "a row of units": CLEAN.replace("\n", "\nEUR,cents,,kg,\n", 1).encode(),
+    "title as wide as the table": f"Sales, north, south, east, west\n\n{CLEAN}".encode(),
     "Excel's hint": f"sep=;\n{UNQUOTED}".encode(),
     "empty rows": each_line(CLEAN, lambda line: line + "\n\n,,,,\n  ").encode(),
     "empty rows without quotes": each_line(UNQUOTED, lambda line: line + "\n\n;;;;").encode(),
@@ -126,6 +127,12 @@ def test_a_headless_table_with_stray_quotes(save):
     assert ready.labels == ["ham", "spam"]
     assert ready.problem.train.total + ready.problem.valid.total == 60
     assert [column.type for column in ready.encoder.meter.columns] == ["text"]
+
+
+def test_a_lone_column_of_text_keeps_its_commas_and_its_empty_cells(save):
+    model = fit(pd.DataFrame(dict(zip(("text", "label"), reviews(), strict=True))))
+    predictions = model.predict(save('text\nLovely, really\n""\n\n"Dreadful; film"\n'))
+    assert list(predictions) == list(model.predict(["Lovely really", "", "Dreadful film"]))
 
 
 def test_a_column_of_dates_is_a_number_of_days():
