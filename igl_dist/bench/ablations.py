@@ -71,6 +71,7 @@ def tables_match_chains(context: Context, prepared: Prepared) -> bool:
     )
     backend.write(kernels.trial, trial)
     kernels.outputs(2 * kernels.wave, search.commit.values)
+    backend.clear(search.commit.changes)
     search.commit.measure_each(first_round=True)
     measured = backend.download(search.commit.changes)
     return bool(measured.any()) and np.array_equal(after - before, measured)

@@ -25,6 +25,10 @@ BENCHMARKS = {
     "races": Benchmark("igl_dist.bench.races:run", "Time to a test accuracy, against PyTorch peers."),
     "command": Benchmark("igl_dist.bench.commands:on_gpu", "A whole `igl train` command.", gpu=True),
     "cpu": Benchmark("igl_dist.bench.commands:on_cpu", "Whole `igl train` commands on two CPU cores."),
+    "overhead": Benchmark("igl_dist.bench.overhead:run", "What checkpoints and metrics cost a job."),
+    "direct": Benchmark(
+        "igl_dist.bench.direct:run", "Chain isolation, and the direct kernel's variants.", group="ablations"
+    ),
     "evaluators": Benchmark(
         "igl_dist.bench.ablations:evaluators", "Direct against tabulated evaluation.", group="ablations"
     ),

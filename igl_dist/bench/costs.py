@@ -36,9 +36,7 @@ def forest_costs(search: ForestSearch, samples_by_wave: list[float]) -> dict[str
 
     step_samples = wiring_samples = choices = choice_cells = 0.0
     for wave, batch in enumerate(samples_by_wave):
-        for step in search.steps(
-            "grow" if wave // search.waves_per_sweep < options.grow_sweeps else "refine"
-        ):
+        for step in search.steps(search.plan(wave)):
             step_samples += batch
             wiring_samples += batch * (step.rewirings + 1)
             cells = (step.rewirings + 1) * scale * levels * scale
@@ -49,7 +47,7 @@ def forest_costs(search: ForestSearch, samples_by_wave: list[float]) -> dict[str
     fills = range(0, waves, options.pool_waves if varies else waves)
     scored_trees = sum(min(wave * width, trees) for wave in fills) + 2 * width * (waves - len(fills))
     rounds = options.commit_rounds + options.readout_rounds
-    columns = scores * 2 * scale
+    columns, readout_samples = scores * 2 * scale, samples * options.readout_rounds
     planes = width * (scale * limbs + 2)  # each tree's losses and its two inputs
     return {
         "table_sums": Cost(
@@ -71,13 +69,15 @@ def forest_costs(search: ForestSearch, samples_by_wave: list[float]) -> dict[str
             4 * width * samples * (ports - 1) / SAMPLES_PER_INSTRUCTION,
             samples * (3 * min(width * ports, pool.channels) + 4 * width),
         ),
-        # Later rounds skip what was accepted, so only the first of each commit is certain.
-        "measure_proposals": Cost(2 * width * samples * term, 2 * samples * (state_bytes + 2 * width)),
         "measure_prefixes": Cost(
             rounds * min(PREFIXES, width) * samples * term, rounds * samples * state_bytes
         ),
-        "readout_table": Cost(samples * columns * TERM_INSTRUCTIONS, samples * (state_bytes + columns)),
-        "readout_sums": Cost(2 * width * scale * columns * samples, samples * (width + columns), "tensor"),
+        "readout_table": Cost(
+            readout_samples * columns * TERM_INSTRUCTIONS, readout_samples * (state_bytes + columns)
+        ),
+        "readout_sums": Cost(
+            2 * width * scale * columns * readout_samples, readout_samples * (width + columns), "tensor"
+        ),
         "add_forest_scores": Cost(
             scored_trees * slots * (ports - 1 + scores) / SAMPLES_PER_INSTRUCTION,
             waves * slots * (min(2 * width * ports, pool.channels) + 2 * scores * SCORE_BYTES),
@@ -86,6 +86,8 @@ def forest_costs(search: ForestSearch, samples_by_wave: list[float]) -> dict[str
             len(fills) * slots * pool.channels,
             len(fills) * (slots * pool.channels + pool.measurements.nbytes),
         ),
+        # Only the scores are counted, since the config does not say how many proposals are accepted.
+        "accept_prefix": Cost(rounds * samples * scores, rounds * samples * 2 * scores * SCORE_BYTES),
         "gather_levels": Cost(0, 2 * samples * pool.channels),
         "rate_pool": Cost(waves * slots * term, waves * slots * state_bytes),
     }
