@@ -7,7 +7,7 @@ import click
 from igl_dist.cli.main import speaks_for_all
 
 if TYPE_CHECKING:
-    from igl_dist.doctor import Report
+    from igl_dist.doctor.report import Report
 
 
 @click.command("doctor")

@@ -1,5 +1,6 @@
 """Rank 0 writes the run folder as training goes. A write that fails is reported, and training goes on."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,6 +14,7 @@ from igl_dist.data.preparation import Prepared
 from igl_dist.errors import JobError
 from igl_dist.job.display import Display, score_name
 from igl_dist.job.figures import Figures
+from igl_dist.model.network import Network
 from igl_dist.runs import files
 from igl_dist.runs.checkpoint import Checkpoint, SavedFit
 from igl_dist.runs.folder import RunFolder
@@ -25,7 +27,9 @@ RANKS_SECONDS = 1.0
 # Progress records thin out in a long run, to this share of its age, but are never further apart than this.
 RECORD_SHARE, RECORD_SECONDS = 0.002, 1.0
 # The model file is refreshed this often at most, and takes no more than this share of the time.
-REFRESH_SECONDS, REFRESH_SHARE = 5.0, 0.005
+REFRESH_SECONDS, REFRESH_SHARE = 5.0, 0.01
+# Until a refresh has been timed: roughly what it takes for a node, and for each position of a shared one.
+NODE_SECONDS, POSITION_SECONDS = 25e-6, 5e-6
 HEARTBEAT_DETAILS = ("device", "hardware", "ranks", "shard", "transport")
 
 
@@ -50,7 +54,7 @@ class Recorder:
         self._model_is_stale = True
         self.seconds: Counter[str] = Counter()  # that the training thread has spent on each kind of writing
 
-    def begin(self, header: Mapping[str, Any], warnings: Sequence[str]) -> None:
+    def begin(self, header: Mapping[str, Any], warnings: Sequence[str], network: Network) -> None:
         path, saved = self._folder.path, self._saved
         if saved is None:
             self._folder.create(self._checkpoint)
@@ -71,7 +75,8 @@ class Recorder:
             self._warn(warning)
         self._began = time.monotonic()
         self._postpone("checkpoint", self._config.job.checkpoint_seconds)
-        self._postpone("model", REFRESH_SECONDS)
+        positions = math.prod(network.sharing.positions) if network.sharing else 1
+        self._postpone_refresh(network.graph.nodes * (NODE_SECONDS + positions * POSITION_SECONDS))
         self._flush()
 
     def begin_refit(self, wave: int, planned_waves: int) -> None:
@@ -107,7 +112,7 @@ class Recorder:
             with self.timed("publish"), self._optional("the model"):
                 make_model().save(self._folder.path / files.MODEL)
                 self._model_is_stale = False
-            self._postpone("model", max(REFRESH_SECONDS, (time.perf_counter() - started) / REFRESH_SHARE))
+            self._postpone_refresh(time.perf_counter() - started)
 
     @property
     def checkpoint_is_due(self) -> bool:
@@ -195,6 +200,9 @@ class Recorder:
 
     def _postpone(self, task: str, seconds: float) -> None:
         self._due[task] = time.monotonic() + seconds
+
+    def _postpone_refresh(self, cost: float) -> None:
+        self._postpone("model", max(REFRESH_SECONDS, cost / REFRESH_SHARE))
 
     @contextmanager
     def _optional(self, what: str, comfort: str = "training goes on") -> Iterator[None]:

@@ -61,7 +61,7 @@ class Session:
         trainer = self._build(prepared.problem, prepared.config)
         with self.world.together():
             if recorder:
-                recorder.begin(self._header(trainer), [*prepared.warnings, *warnings])
+                recorder.begin(self._header(trainer), [*prepared.warnings, *warnings], trainer.best_network())
         first = self._fit(trainer, prepared.problem, prepared.config)
         del trainer  # Its device memory is needed again.
         if first.stop_reason != STOP_REASON:

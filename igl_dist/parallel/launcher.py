@@ -32,3 +32,8 @@ def find_launcher(environment: Mapping[str, str] = os.environ) -> Launcher | Non
             local = int(local_size) if local_size.isdecimal() else None
             return Launcher(name, int(size), int(rank), local) if int(size) > 1 else None
     return None
+
+
+def was_launched() -> bool:
+    """Whether a launcher started this process, even as its only rank."""
+    return any(size in os.environ for _, size, _, _ in VARIABLES)

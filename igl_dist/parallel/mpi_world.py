@@ -96,9 +96,13 @@ class MpiWorld(World):
                 pass
             yield
         finally:
-            self._taking_turns = False
+            self.end_turns()
             with self.collective():
                 pass
+
+    def end_turns(self) -> None:
+        """Hold no rank back after this. Every rank must call it between the same two collectives."""
+        self._taking_turns = False
 
     def _start_turn(self) -> None:
         """The host's first rank goes on, and the rest wait until it needs them."""

@@ -59,7 +59,9 @@ class NcclRanks(MpiRanks):
             return
         self._backend.count((axis, array.nbytes))
         link, address = self._links.get(axis, self._links["world"]), array.data.ptr
-        with self._collective(axis):
+        # From here on a rank can wait for another inside a graph, so none may be held back for its turn.
+        self._world.end_turns()
+        with self._world.collective():
             link.allReduce(
                 address, address, array.size, self._types[array.dtype], self._nccl.NCCL_SUM, self._stream.ptr
             )

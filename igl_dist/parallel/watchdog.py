@@ -46,7 +46,10 @@ def verdict(world: World, answers: Mapping[int, Answer], waited: float, deadline
         return f"no answer from {named(silent)} after {waited:.0f} s: dead, stopped, or cut off"
     busy = [rank for rank in sorted(answers) if not answers[rank].waiting]
     if not busy:
-        return f"every rank has waited {waited:.0f} s while {answers[world.rank].activity}: a link is down"
+        return (
+            f"every rank has waited {waited:.0f} s while {answers[world.rank].activity}: "
+            "a link is down, or job.stall_seconds is too short"
+        )
     if all(answers[rank].patient for rank in busy) and waited < PATIENCE * deadline:
         return None
     first = answers[busy[0]]
@@ -108,14 +111,16 @@ class Watchdog:
             if moves != self._world.moves:
                 moves, waited, answers = self._world.moves, 0.0, None
                 next_call = (1 - ANSWER_SHARE) * self.deadline
+            # Outside training a library may hold the interpreter, and so the answer, for longer.
+            window = self.deadline * (1 if self._patient else ANSWER_SHARE)
             if self._listen(answers):
                 # A lower rank is calling the roll, and one report is enough.
-                answers, next_call = None, max(next_call, waited + 2 * ANSWER_SHARE * self.deadline)
+                answers, next_call = None, max(next_call, waited + 2 * window)
             if answers is None and waited >= next_call and (own := self._answer()).waiting:
                 answers, next_call = {self._world.rank: own}, waited
                 for rank in set(range(self._world.size)) - {self._world.rank}:
                     self._send(None, rank, CALL)
-            elif answers is not None and waited >= next_call + ANSWER_SHARE * self.deadline:
+            elif answers is not None and waited >= next_call + window:
                 self._judge(answers, waited)
                 answers, next_call = None, waited
 

@@ -17,14 +17,19 @@ SMALL = SETTINGS | {
     "stop.sweeps": 2,
 }
 ON_GPU = {"job.device": "cuda", "job.share_gpu": True}
+LAYERED = {"model.topology": "layered", "search.evaluator": "direct", "direct.rewirings": 5, "stop.waves": 3}
 
 
 def jobs(ranks):
+    """By name, the options that each job adds to SMALL and ON_GPU."""
     grids = [f"{samples}x{ranks // samples}" for samples in range(1, ranks + 1) if ranks % samples == 0]
-    return [*((grid, "nccl") for grid in grids), (grids[-1], "mpi")]
+    return {
+        **{grid: {"job.shard": grid} for grid in grids},
+        "through-mpi": {"job.shard": grids[-1], "job.transport": "mpi"},
+        "layered": {"job.shard": grids[1], **LAYERED},
+    }
 
 
 if __name__ == "__main__":
-    for shard, transport in jobs(join_world().size):
-        settings = SMALL | ON_GPU | {"job.shard": shard, "job.transport": transport}
-        train(DATA, Path(sys.argv[1]) / f"{shard}-{transport}", settings=settings)
+    for name, options in jobs(join_world().size).items():
+        train(DATA, Path(sys.argv[1]) / name, settings=SMALL | ON_GPU | options)

@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from igl_dist.job import train
-from tests.job.gpu_grids import DATA, ON_GPU, SMALL, jobs
+from tests.job.gpu_grids import DATA, LAYERED, ON_GPU, SMALL, jobs
 from tests.job.processes import finish, igl, rank_pids, start, summary, tiny, wait_for
 
 pytestmark = pytest.mark.gpu
@@ -18,14 +18,16 @@ ENDLESS = SMALL | ON_GPU | {"stop.sweeps": 10**6, "job.checkpoint_seconds": 0}
 @pytest.mark.parametrize("ranks", [2, 4])
 def test_every_grid_of_gpu_ranks_gives_the_reference_digest(tmp_path, ranks):
     with start(tmp_path, ranks=ranks, module="tests.job.gpu_grids") as job:
-        expected = train(DATA, tmp_path / "reference", settings=SMALL)["digest"]
+        forest = train(DATA, tmp_path / "forest-reference", settings=SMALL)["digest"]
+        layered = train(DATA, tmp_path / "layered-reference", settings=SMALL | LAYERED)["digest"]
         result = finish(job)
     assert result.returncode == 0, result.stderr
-    for shard, transport in jobs(ranks):
-        run = summary(tmp_path / f"{shard}-{transport}")
-        assert (run["digest"], run["device"], run["transport"]) == (expected, "cuda", transport), shard
+    for name, options in jobs(ranks).items():
+        run = summary(tmp_path / name)
+        assert run["digest"] == (layered if name == "layered" else forest), name
+        assert (run["device"], run["transport"]) == ("cuda", options.get("job.transport", "nccl"))
     # The same messages, whether they were counted in a graph or one by one.
-    in_graphs, eager = (summary(tmp_path / f"{ranks}x1-{transport}") for transport in ("nccl", "mpi"))
+    in_graphs, eager = summary(tmp_path / f"{ranks}x1"), summary(tmp_path / "through-mpi")
     assert in_graphs["messages"] == eager["messages"] != []
     assert in_graphs["ranks_detail"][0]["memory_bytes"] > 0
 

@@ -80,16 +80,38 @@ def test_the_probe_notices_a_wrong_sum(world):
         probe(ranks, backend)
 
 
-def test_a_failure_to_make_the_nccl_id_reaches_every_rank(world, monkeypatch):
+def nccl_ranks(world, monkeypatch, get_unique_id=bytes):
+    """With a stand-in for NCCL that, like NCCL, returns before anything is summed."""
     from igl_dist.parallel.nccl_ranks import NcclRanks
 
+    nccl = SimpleNamespace(
+        available=True, NCCL_INT32=2, NCCL_INT64=4, NCCL_SUM=0, get_unique_id=get_unique_id
+    )
+    nccl.NcclCommunicator = lambda *arguments: SimpleNamespace(allReduce=lambda *arguments: None)
+    monkeypatch.setitem(sys.modules, "cupy.cuda", SimpleNamespace(nccl=nccl))
+    backend = Backend("cuda", "a stand-in")
+    backend.stream = SimpleNamespace(ptr=0)
+    return NcclRanks(world, Grid(world.size, 1, world.rank), backend, shared_gpus=False)
+
+
+def test_a_failure_to_make_the_nccl_id_reaches_every_rank(world, monkeypatch):
     def get_unique_id():
         raise OSError("no usable interface")
 
-    nccl = SimpleNamespace(available=True, NCCL_INT32=2, NCCL_INT64=4, get_unique_id=get_unique_id)
-    monkeypatch.setitem(sys.modules, "cupy.cuda", SimpleNamespace(nccl=nccl))
     with pytest.raises(JobError, match=r"rank 0 on .*: no usable interface"):
-        NcclRanks(world, Grid(world.size, 1, world.rank), open_backend("reference"), shared_gpus=False)
+        nccl_ranks(world, monkeypatch, get_unique_id)
+
+
+def test_no_rank_is_held_back_once_nccl_work_is_queued(world, monkeypatch):
+    ranks = nccl_ranks(world, monkeypatch)
+    array = SimpleNamespace(size=1, nbytes=8, dtype=np.dtype(np.int64), data=SimpleNamespace(ptr=0))
+    with world.taking_turns():
+        ranks.allreduce(array, "world")
+        # As a stream that is synchronised, this needs every rank but passes no turn.
+        queued, deadline = world.comm.Ibarrier(), time.monotonic() + 30
+        while not queued.Test():
+            assert time.monotonic() < deadline
+            time.sleep(0.001)
 
 
 def test_an_error_on_all_ranks_names_none(world):

@@ -1,26 +1,22 @@
 """`igl doctor`: tries what a job needs, and gives the fix for each thing that fails."""
 
-import json
-import os
 import platform
 import shutil
-import subprocess
-import sys
 import time
 from contextlib import ExitStack, suppress
-from dataclasses import asdict, dataclass, field
 from importlib import metadata
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from igl_dist.backends.base import Backend
 from igl_dist.config.job import JobOptions
+from igl_dist.doctor.mpi import check_mpi
+from igl_dist.doctor.report import Check, Report, failed
 from igl_dist.errors import InputError, JobError
 from igl_dist.parallel.failures import is_shared
 from igl_dist.parallel.launcher import find_launcher
-from igl_dist.parallel.mpi_library import load_mpi
 from igl_dist.parallel.placement import Placement, place
 from igl_dist.parallel.ranks import Grid
 from igl_dist.parallel.transport import (
@@ -35,7 +31,6 @@ from igl_dist.parallel.watchdog import Watchdog
 from igl_dist.parallel.world import World, join_world
 
 PACKAGES = ("igl-dist", "numpy", "numba", "mpi4py", "mpich", "cupy-cuda12x", "cupy-cuda13x", "nvidia-ml-py")
-TRIAL_SECONDS = 60
 PROBE_REPEATS = 5
 KERNEL_FIXES = {
     "cuda": "Install the extra that matches the driver's CUDA version: igl-dist[cuda13] or igl-dist[cuda12]",
@@ -44,48 +39,13 @@ KERNEL_FIXES = {
 }
 
 
-@dataclass(frozen=True)
-class Check:
-    name: str
-    status: Literal["ok", "warning", "failed"]
-    detail: str
-    fix: str = ""
-
-
-@dataclass
-class Report:
-    versions: dict[str, str] = field(default_factory=dict)
-    ranks: list[dict[str, Any]] = field(default_factory=list)
-    checks: list[Check] = field(default_factory=list)
-
-    @property
-    def ok(self) -> bool:
-        return all(check.status != "failed" for check in self.checks)
-
-    def as_json(self) -> str:
-        return json.dumps({"ok": self.ok, **asdict(self)}, indent=2)
-
-
 def diagnose(options: JobOptions) -> Report:
     """Collective under `mpirun`. On its own it also tries the `mpirun` on the PATH, with two ranks."""
     report = Report(versions=_versions())
-    launcher = find_launcher()
-    try:
-        world = join_world()
-        report.versions["MPI"] = " ".join(load_mpi(launcher).Get_library_version().splitlines()[0].split())[
-            :40
-        ]
-    except InputError as error:
-        report.checks.append(_failed("MPI", error))
-        if launcher:
-            return report
-    else:
-        if launcher:
-            report.checks.append(
-                Check("MPI", "ok", f"{launcher.name} started {world.size} ranks, and MPI joins them")
-            )
-        else:
-            report.checks += _try_launcher()
+    report.checks += check_mpi(report.versions)
+    if find_launcher() and not report.ok:
+        return report
+    world = join_world()
     with ExitStack() as cleanup, world.guarded():
         watchdog = cleanup.enter_context(Watchdog(world, options.stall_seconds))
         placement = _check_devices(report, world, options)
@@ -96,14 +56,6 @@ def diagnose(options: JobOptions) -> Report:
     return report
 
 
-def _failed(name: str, error: Exception, fix: str = "") -> Check:
-    """Our own messages end with their fix."""
-    if fix:
-        return Check(name, "failed", str(error).splitlines()[0], fix)
-    cause, _, remedy = str(error).rpartition(". ")
-    return Check(name, "failed", cause or remedy, remedy if cause else "")
-
-
 def _versions() -> dict[str, str]:
     versions = {"Python": platform.python_version()}
     for package in PACKAGES:
@@ -112,64 +64,10 @@ def _versions() -> dict[str, str]:
     return versions
 
 
-def _try_launcher() -> list[Check]:
-    bundled = Path(sys.executable).with_name("mpirun")
-    mpirun = shutil.which("mpirun")
-    if mpirun is None:
-        fix = f"Put {bundled.parent} on the PATH" if bundled.exists() else "pip install mpich"
-        return [Check("MPI", "warning", "there is no mpirun on the PATH, so jobs have one rank", fix)]
-    # Open MPI needs these to run as root, or on one core. MPICH ignores them.
-    permissions = (
-        "OMPI_ALLOW_RUN_AS_ROOT",
-        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM",
-        "OMPI_MCA_rmaps_base_oversubscribe",
-    )
-    environment = dict.fromkeys(permissions, "1") | {
-        "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe"
-    }
-    command = [
-        mpirun,
-        "-n",
-        "2",
-        sys.executable,
-        "-m",
-        "igl_dist",
-        "doctor",
-        "--json",
-        "--device",
-        "reference",
-    ]
-    fix = f"Use {bundled}, or load the MPI module that this mpirun belongs to"
-    try:
-        trial = subprocess.run(
-            command,
-            env=environment | dict(os.environ),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=TRIAL_SECONDS,
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        return [Check("MPI", "failed", f"{mpirun} did not run two ranks: {error}", fix)]
-    try:
-        theirs = json.JSONDecoder().raw_decode(trial.stdout[trial.stdout.index("{") :])[0]
-    except ValueError:
-        output = " ".join(trial.stderr.replace("--", "").split())[:300]
-        return [Check("MPI", "failed", f"{mpirun} did not run two ranks: {output}", fix)]
-    checks = [Check(**check) for check in theirs["checks"] if check["name"] in ("MPI", "allreduce")]
-    if checks[0].status == "ok":
-        checks[0] = Check("MPI", "ok", f"{mpirun} starts ranks that {theirs['versions']['MPI']} joins")
-        if len(theirs["ranks"]) != 2:
-            checks[0] = Check("MPI", "failed", f"{mpirun} starts separate jobs instead of ranks", fix)
-    return checks
-
-
 def _check_devices(report: Report, world: World, options: JobOptions) -> Placement:
     try:
         placement = place(world, options)
-        detail = f"{placement.device} ({placement.hardware})" + (
-            f"; {placement.reason}" if placement.reason else ""
-        )
+        detail = f"{placement.device} ({placement.hardware}); {placement.reason}".removesuffix("; ")
         check = Check("device", "ok", detail)
         if placement.reason and Path("/dev/nvidiactl").exists():
             check = Check("device", "warning", f"a GPU goes unused: {placement.reason}", KERNEL_FIXES["cuda"])
@@ -178,8 +76,8 @@ def _check_devices(report: Report, world: World, options: JobOptions) -> Placeme
                 "device", "warning", f"{detail}; ranks share cores", "Start fewer ranks on each host"
             )
     except InputError as error:
-        check = _failed("device", error)
-        check = check if check.fix else _failed("device", error, "Check nvidia-smi and CUDA_VISIBLE_DEVICES")
+        check = failed("device", error)
+        check = check if check.fix else failed("device", error, "Check nvidia-smi and CUDA_VISIBLE_DEVICES")
         placement = place(world, JobOptions(device="cpu"))  # So that the other checks still run.
     report.checks.append(check)
     gpu = placement.gpu
@@ -206,7 +104,7 @@ def _check_kernel(report: Report, world: World, placement: Placement) -> Backend
                 raise JobError("the test kernel gave a wrong result")
             report.versions |= _cuda_versions() if placement.gpu else {}
     except Exception as error:
-        report.checks.append(_failed("kernel", error, KERNEL_FIXES[placement.device]))
+        report.checks.append(failed("kernel", error, KERNEL_FIXES[placement.device]))
         return None
     report.checks.append(
         Check("kernel", "ok", f"compiled, ran and was right in {time.perf_counter() - started:.1f} s")
@@ -249,7 +147,7 @@ def _check_links(world: World, placement: Placement, backend: Backend, watchdog:
     except (InputError, JobError) as error:
         if not is_shared(error):
             raise
-        return _failed("allreduce", error, "" if isinstance(error, InputError) else watchdog.hints)
+        return failed("allreduce", error, "" if isinstance(error, InputError) else watchdog.hints)
     detail = (
         f"exact over {world.size} ranks through {placement.transport}: 8 bytes in "
         f"{speed.small_seconds * 1e6:,.0f} us, {PROBE_BYTES >> 20} MB in {speed.large_seconds * 1e6:,.0f} us"
