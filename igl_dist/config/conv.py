@@ -34,7 +34,7 @@ class ConvOptions(Section):
     readout_ahead: int = Field(
         1, ge=1, le=64, description="Coming waves whose trees join in each wave's readout search."
     )
-    readout_passes: int = Field(8, ge=1, le=64, description="Readout searches in each wave.")
+    readout_group: int = Field(48, ge=1, le=4096, description="Features whose readout is searched at once.")
 
     def sharing(self, shape: tuple[int, int, int]) -> Sharing:
         """For channels of this (planes, height, width). A single number leaves a side of one pixel alone."""

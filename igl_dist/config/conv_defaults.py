@@ -18,6 +18,7 @@ def conv_defaults(
         "model.scale": 3,
         "loss.strength": round(min(1.5 / trees**0.5, 0.5) * (0.5 if scores == 1 else 1), 3),
         "search.wave": 16 if trees > 128 else 4,
+        "search.readout_rounds": 4,
         "search.pool": pool,
         "search.pool_waves": 8,
         "search.batch": min(pool // 4, 4096),

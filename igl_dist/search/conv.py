@@ -29,6 +29,7 @@ MAX_SCALE = 7  # a level must fit half a byte, and a bit for each level one byte
 MAX_CELLS = 64
 MAX_FUNCTIONS = 8192
 MAX_TREE_SCORE = (1 << 15) - 1
+MAX_GROUPS = 256
 MAX_FEATURE_BYTES = 1 << 34
 
 
@@ -61,8 +62,17 @@ class ConvSearch(Search):
                 f"one tree's {cells} cells could overflow 16 bits; lower model.max_readout or conv.grid"
             )
         check_score_range(config, model.trees * cells)
+        if not config.search.readout_rounds:
+            raise InputError(
+                "shared trees start with a readout of zero, so search.readout_rounds cannot be 0"
+            )
+        if members_of(config) * cells > MAX_GROUPS * config.conv.readout_group:
+            raise InputError(
+                f"a wave's readout would take over {MAX_GROUPS} groups; "
+                "lower search.wave or conv.readout_ahead, or raise conv.readout_group"
+            )
         batch = max(config.search.batch, config.search.final_batch)
-        if 2 * members_of(config) * cells * min(batch, 2 * config.search.pool) > MAX_FEATURE_BYTES:
+        if 3 * members_of(config) * cells * min(batch, 2 * config.search.pool) > MAX_FEATURE_BYTES:
             raise InputError("a wave's features would exceed 16 GiB; lower search.wave or conv.readout_ahead")
         functions = len(functions_of(config))
         if functions > MAX_FUNCTIONS:
@@ -95,9 +105,16 @@ class ConvSearch(Search):
             share(self._wave, grid.candidate_shard, grid.candidate_shards),
             self._members,
         )
-        self.readout = ReadoutSearch(workspace, weights, self._members * sharing.cells)
+        # Pooled features are so alike that a joint commit takes only a few of their moves, however many it
+        # is offered. So small groups of them take turns.
+        rows, size = self._members * sharing.cells, config.conv.readout_group
+        self._features = backend.zeros((rows, workspace.batch.pitch), np.uint8)
+        self._groups = [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
+        self.readouts = [
+            ReadoutSearch(workspace, weights, group.stop - group.start) for group in self._groups
+        ]
         self.state = {"genes": self.kernels.genes, "readout": weights}
-        self.tallies = (self.commit.tally, self.readout.commit.tally)
+        self.tallies = (self.commit.tally, *(readout.commit.tally for readout in self.readouts))
 
     def steps(self) -> list[int]:
         """The genes in the order of their search: the inner nodes, then each leaf and its two taps."""
@@ -114,7 +131,9 @@ class ConvSearch(Search):
         cells = self._sharing.cells
         self.kernels.members.host[:] = members
         self.kernels.plan.set(self.workspace.key(Stream.CANDIDATES, wave))
-        self.readout.plan(wave, np.add.outer(members * cells, np.arange(cells)).ravel())
+        rows = np.add.outer(members * cells, np.arange(cells)).ravel()
+        for readout, group in zip(self.readouts, self._groups, strict=True):
+            readout.plan(rows[group])
         return self.kinds[0]
 
     def run_wave(self, kind: Hashable) -> None:
@@ -140,9 +159,10 @@ class ConvSearch(Search):
             commit_jointly(workspace, self.commit, workspace.config.search.commit_rounds)
             kernels.adopt()
         with stage("readout"):
-            kernels.features(kernels.wave_genes[: self._members], self.readout.features)
-        for _ in range(workspace.config.conv.readout_passes):
-            self.readout.run()
+            kernels.features(kernels.wave_genes[: self._members], self._features)
+            for readout, group in zip(self.readouts, self._groups, strict=True):
+                workspace.backend.copy(readout.features, self._features[group])
+                readout.run()
 
     def forward(self, pool: Pool) -> None:
         self.kernels.forward(pool)

@@ -11,7 +11,7 @@ from igl_dist.model.sharing import Sharing
 
 def neighbours_of(functions: NodeFunctions) -> NDArray[np.int16]:
     """For each function, all functions by the squared difference of their outputs."""
-    # Every sum is a whole number under 2^15, so a float product is exact, and far quicker than an integer one.
+    # Every sum is a whole number under 2^15, so this float product is exact. NumPy's integer one is slow.
     tables = functions.outputs.reshape(len(functions), -1).astype(np.float32)
     distances = (tables * tables).sum(axis=1) - 2 * (tables @ tables.T)
     return np.argsort(distances.astype(np.int16), axis=1, kind="stable").astype(np.int16)

@@ -14,8 +14,8 @@ CASES = {
         },
     ),
     "fine grid": (
-        {"image": (1, 5, 6), "scale": 1, "scores": 35},
-        {"model": {"depth": 1}, "conv": {"patch": 2, "padding": 0, "grid": (3, 5)}},
+        {"image": (2, 5, 6), "scale": 1, "scores": 35},
+        {"model": {"depth": 1}, "conv": {"patch": 3, "grid": (3, 5), "readout_group": 40}},
     ),
     "signal": (
         {"image": (11, 1, 21), "scale": 5, "scores": 2},
@@ -40,7 +40,7 @@ def case_problem(case, **changes):
 def conv_config(scale=3, seed=0, **sections):
     usual = {
         "model": {"topology": "conv", "trees": 3, "scale": scale},
-        "conv": {"readout_passes": 2},
+        "conv": {"readout_group": 7},
         "search": {"wave": 2, "batch": 200, "final_batch": 290, "pool": 300, "batch_sweeps": 1},
     }
     return make_config(

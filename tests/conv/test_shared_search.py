@@ -40,7 +40,7 @@ def test_every_backend_trains_the_reference_model(backend, case):
 
 @pytest.mark.parametrize(
     ("backend", "grid"),
-    [("cpu", (3, 1)), ("cpu", (1, 3)), ("cpu", (2, 2)), ("reference", (1, 3)), ("emulated", (2, 3))],
+    [("cpu", (3, 1)), ("cpu", (1, 3)), ("cpu", (2, 2)), ("emulated", (1, 3)), ("emulated", (2, 2))],
 )
 def test_every_sharding_trains_the_same_model(backend, grid):
     """A wave has two trees, so one of three candidate shards has none to search."""

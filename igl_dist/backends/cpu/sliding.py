@@ -1,7 +1,7 @@
 """Slides shared trees over LANES images at once.
 
 `forest` is as in `trees.py`. `layout` says where things lie in a *frame*, the zero-padded images
-[pixel, LANES]: (each channel's pixel, each tap's offset, the positions cell by cell, where each cell's start).
+[pixel, LANES]: (each channel's pixel, each tap's offset, the positions cell by cell, each cell's first).
 """
 
 import numpy as np

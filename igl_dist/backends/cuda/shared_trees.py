@@ -95,8 +95,8 @@ class SharedTrees(shared_trees.SharedTrees):
         grid = self._grid(blocks_for(len(genes), SLIDING_WARPS), samples // WARP_SAMPLES)
         self.backend.launch(
             self._sliding, kernel, grid, 32 * SLIDING_WARPS, *arguments,
-            genes, len(genes), levels, levels.shape[1], self._functions, self._taps, self._cells, sharing.cells,
-            *sharing.size, *sharing.stride,
+            genes, len(genes), levels, levels.shape[1], self._functions, self._taps, self._cells,
+            sharing.cells, *sharing.size, *sharing.stride,
         )  # fmt: skip
 
     def _add_scores(self, pool: Pool, genes: Array, weights: Array) -> None:
@@ -110,7 +110,8 @@ class SharedTrees(shared_trees.SharedTrees):
     def refresh(self, pool: Pool) -> None:
         self.backend.launch(
             self._sliding, "end_shared_wave", len(self.members.host), 128,
-            self.wave_weights, self.weights, self.commit.accepted, self.members.device, self.wave, self._entries,
+            self.wave_weights, self.weights, self.commit.accepted, self.members.device,
+            self.wave, self._entries,
         )  # fmt: skip
         self._add_scores(pool, self.wave_genes, self.wave_weights)
 
@@ -135,9 +136,9 @@ class SharedTrees(shared_trees.SharedTrees):
     def generate(self, gene: int) -> None:
         self.backend.launch(
             self._choosing, "generate_shared", len(self.own), CANDIDATES,
-            self._plans, self.candidates, self.losses, self._own_trial, gene, self.plan.device, self.own.start,
-            self._functions, len(self.functions), self._neighbours, self._edges[gene >= self.ports],
-            self._strips, self.sharing.patch[1], self._tap_offsets,
+            self._plans, self.candidates, self.losses, self._own_trial, gene, self.plan.device,
+            self.own.start, self._functions, len(self.functions), self._neighbours,
+            self._edges[gene >= self.ports], self._strips, self.sharing.patch[1], self._tap_offsets,
         )  # fmt: skip
 
     def evaluate(self, gene: int) -> None:
@@ -147,8 +148,8 @@ class SharedTrees(shared_trees.SharedTrees):
         self.backend.launch(
             self._chains, kernel, self._grid(len(self.own), batch.pitch // 32), 32 * warps,
             self.losses, self._plans, gene.bit_length() - 1, self._frames, self._words, self._row_bits,
-            self._cells, cells, self.commit.before[self._own_rows], self._factors, batch.scores, batch.targets,
-            batch.weights, batch.sizes, batch.pitch, batch.loss.step, batch.loss.reach,
+            self._cells, cells, self.commit.before[self._own_rows], self._factors, batch.scores,
+            batch.targets, batch.weights, batch.sizes, batch.pitch, batch.loss.step, batch.loss.reach,
             shared=(CANDIDATES // 2 + 1) * self._quads * 128,
         )  # fmt: skip
 

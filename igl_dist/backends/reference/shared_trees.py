@@ -1,4 +1,4 @@
-"""Shared trees, as every backend must compute them. Here each candidate is a full forward pass of its tree."""
+"""Shared trees, as every backend must compute them. Here a candidate runs its whole tree."""
 
 import numpy as np
 from numpy.typing import NDArray
