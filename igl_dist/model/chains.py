@@ -89,7 +89,8 @@ class Chains:
         slot_of: dict[int, int] = {}
         cached: dict[int, int] = {}
         free: list[int] = []
-        steps, outputs, slots = [], [], 2
+        steps: list[tuple[int, ...]] = []
+        outputs, slots = [], 2
         for node in order:
             sources, signal = self._sources[node], self._inputs + node
             if rewirable and node == first:
