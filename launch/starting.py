@@ -16,7 +16,7 @@ from .mpirun import identify, mpirun_command
 from .program import make_program, variables
 from .shell import render
 from .slurm import batch_script, srun_command
-from .supervising import supervise
+from .supervising import STOPPED_STATUS, Signalled, supervise
 
 
 def preview(
@@ -40,21 +40,25 @@ def launch(
     *,
     ranks: int | None = None,
     foreground: bool = False,
-    log: IO[bytes] | None = None,
 ) -> int:
     """Run `igl ARGUMENTS` on the cluster, or on its first `ranks` ranks, and return the exit status.
 
-    A Slurm job is only submitted, unless `foreground`. Output goes to `log`, or else where ours does.
+    A Slurm job is only submitted, unless `foreground`.
     """
     cluster, ranks = _settle(cluster, ranks)
     if cluster.launcher == "slurm" and not foreground:
-        _submit(preview(cluster, arguments, ranks=ranks), log)
+        _submit(preview(cluster, arguments, ranks=ranks))
         return 0
-    return run_on_ranks(cluster, make_program(cluster, arguments, ranks).words, ranks, log)
+    try:
+        return run_on_ranks(cluster, make_program(cluster, arguments, ranks).words, ranks)
+    except Signalled as signalled:
+        if signalled.status not in (0, STOPPED_STATUS):
+            raise
+        return signalled.status
 
 
-def run_on_ranks(cluster: Cluster, words: Sequence[str], ranks: int, log: IO[bytes] | None) -> int:
-    """Run any program on the cluster's first ranks, and wait for it."""
+def run_on_ranks(cluster: Cluster, words: Sequence[str], ranks: int, log: IO[bytes] | None = None) -> int:
+    """Run any program on the cluster's first ranks, and wait for it. Its output goes to `log`, if given."""
     command = _command(cluster, words, ranks)
     if cluster.environment.modules:
         # `module` is a function that a login shell defines.
@@ -91,9 +95,9 @@ def _as_script(cluster: Cluster, command: list[str]) -> str:
     )
 
 
-def _submit(script: str, log: IO[bytes] | None) -> None:
+def _submit(script: str) -> None:
     _require("sbatch")
-    answer = subprocess.run(["sbatch"], input=os.fsencode(script), stdout=log, stderr=subprocess.PIPE)
+    answer = subprocess.run(["sbatch"], input=os.fsencode(script), stderr=subprocess.PIPE)
     remarks = answer.stderr.decode(errors="replace").strip()
     if answer.returncode:
         raise JobError(f"Slurm did not take the job: {remarks}")

@@ -5,6 +5,7 @@ SIGUSR1 and wait.
 """
 
 import ctypes
+import os
 import signal
 import subprocess
 import sys
@@ -13,14 +14,21 @@ from collections.abc import Callable, Mapping, Sequence
 from types import FrameType
 from typing import IO
 
-from igl_dist.errors import TrainingStopped
-
 PR_SET_PDEATHSIG = 1
 STOPPED_STATUS = 75
+NOTICE = b"Stopping at the next checkpoint. Another Ctrl-C ends the job at once.\n"
+
+
+class Signalled(KeyboardInterrupt):
+    """This process got a signal, and the job has since ended with `status`."""
+
+    def __init__(self, status: int) -> None:
+        super().__init__()
+        self.status = status
 
 
 def supervise(command: Sequence[str], environment: Mapping[str, str], log: IO[bytes] | None) -> int:
-    """The launcher's exit status. Raises if a signal to this process ended the job early."""
+    """The launcher's exit status. Raises Signalled instead, if a signal came meanwhile."""
     received: list[int] = []
     launcher = subprocess.Popen(
         command,
@@ -36,6 +44,8 @@ def supervise(command: Sequence[str], environment: Mapping[str, str], log: IO[by
         insists = number == signal.SIGINT and signal.SIGINT in received
         received.append(number)
         launcher.send_signal(signal.SIGTERM if insists else signal.SIGUSR1)
+        if number == signal.SIGINT and not insists:
+            os.write(2, NOTICE)  # `print` is not safe in a signal handler.
 
     replaced = {}
     if threading.current_thread() is threading.main_thread():
@@ -47,10 +57,8 @@ def supervise(command: Sequence[str], environment: Mapping[str, str], log: IO[by
     finally:
         for number, handler in replaced.items():
             signal.signal(number, handler)
-    if received and status == STOPPED_STATUS:
-        raise TrainingStopped("The job was stopped by a signal, and has a checkpoint.")
     if received:
-        raise KeyboardInterrupt
+        raise Signalled(status)
     return status
 
 

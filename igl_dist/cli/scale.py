@@ -48,6 +48,7 @@ LINK: dict[str, Any] = {"type": Numbers(float, "1.5,200", 2), "metavar": "US,GB/
 )
 @click.option("--host-link", **LINK, help="Projected latency and bandwidth within a host.")
 @click.option("--network", **LINK, help="Projected latency and bandwidth between hosts.")
+@click.option("--resume", is_flag=True, expose_value=False, help="Implied: a study always continues.")
 @training_options
 def command(
     data: str,

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from igl_dist.runs import files
 from igl_dist.scaling import capacity
 from igl_dist.scaling.folder import StudyFolder, finished
 from igl_dist.scaling.links import Fabric
-from igl_dist.scaling.points import Point, Workload, check_shardings, grow, make_points
+from igl_dist.scaling.points import Point, Workload, check_shardings, grow, make_points, weak_sharding
 from igl_dist.scaling.report import Report
 from igl_dist.scaling.rows import Mode
 from igl_dist.scaling.running import Runner
@@ -70,10 +71,14 @@ def scale(
     # One shard of the data is enough to settle the config, and spares a login node's memory.
     prepared = prepare(data, chosen, test=test, valid=valid, shard=(0, max(ranks)))
     augments = augmentation(prepared.problem, prepared.config).active
+    if mode == "weak":
+        auto = weak_sharding(data, prepared.config, augments, max([*ranks, *project]))
+        settled = (replace(point, sharding=auto) if point.sharding == "auto" else point for point in points)
+        points = list(dict.fromkeys(settled))
 
     def workload(point: Point, base: Config) -> Workload:
         if mode == "weak":
-            return grow(data, base, point, augments, max([*ranks, *project]))
+            return grow(data, base, point, augments)
         return Workload(data, base, point.sharding)
 
     for point in points:
@@ -86,12 +91,12 @@ def scale(
             capacity.check_memory(point.ranks, needed)
 
     runner = Runner(site or Cluster(hosts=HostOptions(ranks=max(ranks))), job, test, valid)
-    with closing(StudyFolder(Path(out).absolute(), _identity(prepared, mode, job))) as folder:
+    with closing(StudyFolder(Path(out).absolute(), _identity(prepared, mode, runner))) as folder:
         study = Study(folder, runner, points, mode, repeats, fabric or Fabric(), quiet)
         try:
             base = _without_clock(study, Workload(data, prepared.config, points[0].sharding))
             study.run(lambda point: workload(point, base))
-        except (TrainingStopped, KeyboardInterrupt):
+        except KeyboardInterrupt:
             study.report()
             raise TrainingStopped(
                 "Stopped. The finished runs are kept; the same command continues."
@@ -116,10 +121,13 @@ def _job_options(cluster: Cluster | None, chosen: Mapping[str, Any]) -> JobOptio
     return JobOptions.model_validate({"threads": 1} | from_cluster | dict(chosen))
 
 
-def _identity(prepared: Prepared, mode: Mode, job: JobOptions) -> dict[str, Any]:
-    options = prepared.config.model_dump(mode="json") | {"job": job.model_dump(include=TIMED_JOB_OPTIONS)}
+def _identity(prepared: Prepared, mode: Mode, runner: Runner) -> dict[str, Any]:
+    options = prepared.config.model_dump(mode="json") | {
+        "job": runner.job.model_dump(include=TIMED_JOB_OPTIONS)
+    }
     return {
         "mode": mode,
+        "hosts.cores_per_rank": runner.cluster.hosts.cores_per_rank,
         "version of the algorithm": ALGORITHM_VERSION,
         **prepared.fingerprint,
         **flatten(options),

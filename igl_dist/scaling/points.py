@@ -63,16 +63,17 @@ def _size(sharding: str) -> int | None:
     return int(samples) * int(candidates)
 
 
-def grow(data: str, config: Config, point: Point, augments: bool, most_ranks: int) -> Workload:
+def weak_sharding(data: str, config: Config, augments: bool, most_ranks: int) -> str:
+    """What `auto` means for a weak study: the same at every point, so that the points compare."""
+    batch_can_grow = max(config.search.batch, config.search.final_batch) * most_ranks <= MAX_BATCH
+    return "samples" if batch_can_grow and (augments or data.startswith(PREFIX)) else "candidates"
+
+
+def grow(data: str, config: Config, point: Point, augments: bool) -> Workload:
     """Weak scaling: sample shards multiply the samples, and candidate shards the trees."""
-    is_synthetic = data.startswith(PREFIX)
-    samples_can_grow = is_synthetic or augments
-    model, search, sharding = config.model, config.search, point.sharding
-    if sharding == "auto":
-        batch_can_grow = max(search.batch, search.final_batch) * most_ranks <= MAX_BATCH
-        sharding = "samples" if samples_can_grow and batch_can_grow else "candidates"
-    samples, candidates = parse_grid(sharding, point.ranks)
-    if samples > 1 and not samples_can_grow:
+    model, search, is_synthetic = config.model, config.search, data.startswith(PREFIX)
+    samples, candidates = parse_grid(point.sharding, point.ranks)
+    if samples > 1 and not (is_synthetic or augments):
         raise InputError("weak scaling by samples needs synthetic or augmented data; use --shard candidates")
     if candidates > 1 and (model.topology not in TREE_TOPOLOGIES or model.max_bytes or model.max_ram):
         raise InputError(

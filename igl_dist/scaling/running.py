@@ -12,8 +12,8 @@ from igl_dist.errors import JobError
 from igl_dist.runs import files
 from igl_dist.scaling.folder import Summary, finished, summary_file
 from igl_dist.scaling.points import Workload
-from igl_launch import Cluster, launch
-from igl_launch.program import python_module
+from igl_launch import Cluster
+from igl_launch.program import make_program, python_module
 from igl_launch.starting import run_on_ranks
 
 MAX_CAUSE_LENGTH = 400
@@ -33,7 +33,8 @@ class Runner:
         arguments = ["train", *(f"--{name}={value}" for name, value in options.items() if value is not None)]
         arguments += ["--", workload.data]
         cluster = self._cluster_for(workload)
-        return _attempt(run, lambda log: launch(cluster, arguments, ranks=ranks, foreground=True, log=log))
+        words = make_program(cluster, arguments, ranks).words
+        return _attempt(run, lambda log: run_on_ranks(cluster, words, ranks, log))
 
     def time_share(self, workload: Workload, ranks: int, run: Path, waves: int) -> Summary:
         """Run one rank's share on one rank. Raises JobError if that fails."""

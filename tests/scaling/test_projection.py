@@ -12,7 +12,7 @@ from igl_dist.data.preparation import prepare
 from igl_dist.errors import InputError
 from igl_dist.parallel.ranks import Grid
 from igl_dist.scaling import Fabric, Link
-from igl_dist.scaling.points import Point, grow
+from igl_dist.scaling.points import Point, grow, weak_sharding
 from igl_dist.search.checks import check_settings
 from igl_dist.search.sampling import pool_layout
 
@@ -57,7 +57,7 @@ def test_an_impossible_link_is_refused(link):
 
 def test_each_axis_of_a_weak_grid_grows_its_own_work():
     base = Config()
-    grown = grow("synthetic:1000x4", base, Point(6, "2x3"), False, 6)
+    grown = grow("synthetic:1000x4", base, Point(6, "2x3"), False)
     assert grown.data == "synthetic:2000x4"
     search = grown.config.search
     assert (search.pool, search.batch) == (2 * base.search.pool, 2 * base.search.batch)
@@ -65,9 +65,9 @@ def test_each_axis_of_a_weak_grid_grows_its_own_work():
 
 
 def test_fixed_rows_can_grow_only_by_candidates():
-    assert grow("table.csv", Config(), Point(2, "auto"), False, 2).shard == "1x2"
+    assert weak_sharding("table.csv", Config(), False, 2) == "candidates"
     with pytest.raises(InputError, match="synthetic or augmented"):
-        grow("table.csv", Config(), Point(2, "samples"), False, 2)
+        grow("table.csv", Config(), Point(2, "samples"), False)
 
 
 @pytest.mark.parametrize("data", ["digits", "synthetic:500x3"])

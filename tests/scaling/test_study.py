@@ -124,7 +124,7 @@ def test_weak_scaling_under_a_time_limit_grows_the_work_of_equal_waves(tmp_path)
     one, two = report.rows
     assert report.problems == [] and one.digest != two.digest and one.waves == two.waves < 2000
     assert two.efficiency == pytest.approx(one.seconds / two.seconds)
-    samples = [summary(tmp_path / "runs" / name)["work"]["samples"] for name in ("1-1x1-1", "2-auto-1")]
+    samples = [summary(tmp_path / "runs" / name)["work"]["samples"] for name in ("1-1x1-1", "2-samples-1")]
     assert samples[1] == pytest.approx(2 * samples[0], rel=0.1)
 
 
