@@ -34,7 +34,7 @@ def example_text(name: str) -> str:
 
 def keys() -> dict[str, FieldInfo]:
     """Every key of a cluster file, dotted."""
-    found = {}
+    found: dict[str, FieldInfo] = {}
     for name, field in Cluster.model_fields.items():
         if isinstance(field.default, BaseModel):
             found |= {f"{name}.{key}": inner for key, inner in type(field.default).model_fields.items()}
