@@ -162,7 +162,7 @@ def _signal(shape: Shape) -> Defaults:
 def _image(shape: Shape) -> Defaults:
     side = min(shape.image[1:]) if shape.image else 1
     return {
-        "model.scale": 7 if side < 20 else 3,
+        "model.scale": 3,
         "model.trees": _round_trees(4 * sqrt(shape.rows * shape.scores), 128, 2048),
         "loss.strength": 0.07,
         "loss.margin": 2.0,
