@@ -1,5 +1,6 @@
 """The transports and the world, in real processes."""
 
+import re
 import sys
 import time
 from types import SimpleNamespace
@@ -10,9 +11,11 @@ import pytest
 from igl_dist.backends import open_backend
 from igl_dist.backends.base import Backend
 from igl_dist.errors import InputError, JobError
+from igl_dist.job import train
 from igl_dist.parallel.ranks import Grid
 from igl_dist.parallel.transport import probe
 from igl_dist.parallel.world import join_world
+from tests.job.processes import DATA, SETTINGS
 
 pytestmark = pytest.mark.mpi
 
@@ -78,6 +81,17 @@ def test_the_probe_notices_a_wrong_sum(world):
     ranks.allreduce = lambda array, axis: None
     with pytest.raises(JobError, match="wrong sum"), world.guarded():
         probe(ranks, backend)
+
+
+def test_a_slow_link_is_reported_at_the_start_with_hints(world, monkeypatch, tmp_path, capsys):
+    monkeypatch.setattr("igl_dist.job.SLOW_PROBE_SECONDS", 0.0)
+    monkeypatch.setattr("igl_dist.parallel.placement.fair_share", lambda *arguments: 1.0)
+    monkeypatch.setattr("shutil.disk_usage", lambda path: SimpleNamespace(free=64 << 20))
+    train(DATA, tmp_path, settings=SETTINGS | {"stop.waves": 1})
+    warning = re.search(
+        r"an allreduce of 1 MB took .*interface.*/dev/shm has only 64 MB", capsys.readouterr().err
+    )
+    assert bool(warning) == (world.rank == 0)
 
 
 def nccl_ranks(world, monkeypatch, get_unique_id=bytes):
