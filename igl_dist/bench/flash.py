@@ -22,12 +22,12 @@ from igl_dist.config import Config
 from igl_dist.errors import InputError
 from igl_dist.export import cortex, verify
 
-TABLES = ("letter", "adult")
+TARGET_OF = {"letter": "letter", "adult": "income"}
 FLASH_LIMITS = (2048, 4096, 8192, 16384, 32768, 65536)
 # Left for the code when a flash limit is turned into `--max-bytes`.
 CODE_BYTES = 1280
 PEER_TREES = (1, 3, 5, 10, 20, 40)
-PEER_LEAVES = (16, 32, 64, 128, 256, 512, 1024, 2048)
+PEER_LEAVES = (16, 32, 48, 64, 96, 128, 176, 256, 352, 512, 704, 1024, 2048)
 PEER_FEATURE_SHARES = ("sqrt", 0.7)
 # No forest with more leaves than this fits the highest limit.
 MAX_PEER_LEAVES = 10240
@@ -85,7 +85,7 @@ def run(context: Context) -> Report:
     except (InputError, ImportError) as error:
         raise Unavailable(f"it needs emlearn, gcc-arm-none-eabi and qemu-system-arm: {error}") from None
     report = Report()
-    for name in [context.data] if context.data else context.choose(TABLES):
+    for name in [context.data] if context.data else context.choose(TARGET_OF):
         with TemporaryDirectory(prefix="igl-flash-") as directory:
             _compare(context, report, emlearn, name, Path(directory))
     report.notes.append(
@@ -98,10 +98,11 @@ def run(context: Context) -> Report:
 
 def _compare(context: Context, report: Report, emlearn: ModuleType, name: str, scratch: Path) -> None:
     source, previous = context.source(name), None
+    target: dict[str, Any] = {"data.target": TARGET_OF[name]} if name in TARGET_OF else {}
     peers: list[Peer] = []
     for limit in FLASH_LIMITS:
         context.say(f"{name} in {limit} bytes")
-        prepared = open_data(context, name, None, {"model.max_bytes": limit - CODE_BYTES})
+        prepared = open_data(context, name, None, target | {"model.max_bytes": limit - CODE_BYTES})
         if prepared.problem.task != "classify":
             raise InputError(f"{name} has values to regress on; this benchmark compares classifiers")
         peers = peers or measure_peers(emlearn, source, prepared.config, scratch)

@@ -16,6 +16,8 @@ TAKEN_NAMES = (
     "alloca|arduino|assert|ctype|endian|errno|fcntl|features|float|inttypes|io|limits|locale|malloc|math|"
     "print|setjmp|signal|stdarg|stdbool|stddef|stdint|stdio|stdlib|stream|strings?|time|unistd|wchar"
 )
+# These would give a public name that the code already uses, such as read_node or PATCH_WIDTH.
+CLASHING_NAMES = ("open", "patch", "read", "run")
 
 
 def check_name(name: str) -> None:
@@ -26,6 +28,8 @@ def check_name(name: str) -> None:
         )
     if re.fullmatch(TAKEN_NAMES, name.lower()):
         raise InputError(f"the name {name!r} is taken: {name}.h would hide a system header")
+    if name.lower() in CLASHING_NAMES:
+        raise InputError(f"the name {name!r} is taken by the export's own code")
 
 
 def _literal(text: str, unsafe: bytes) -> str:

@@ -54,6 +54,7 @@ def test_a_trained_model_holds_its_budgets_and_both_exports_verify(name, topolog
         ({"format": "onnx", "cortex_m0": True}, "only the C export"),
         ({"format": "rust"}, "c or onnx"),
         ({"name": "../model"}, "must start with a letter"),
+        ({"name": "read"}, "taken by the export's own code"),
         ({"name": "stdint"}, "would hide a system header"),
     ],
 )
