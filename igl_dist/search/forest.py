@@ -1,7 +1,7 @@
 """Waves of the tabulated evaluator: many trees are searched at once, each from its root to its leaves."""
 
 from collections.abc import Hashable, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -105,6 +105,7 @@ class ForestSearch(Search):
             self._rewirings,
             limbs_of(config),
         )
+        self._chosen_here = share(len(self.kernels.own), grid.sample_shard, grid.sample_shards)
         self.readout = ReadoutSearch(workspace, weights, self._wave)
         self.state = {"genes": self.kernels.genes, "readout": weights}
         self.tallies = (self.commit.tally, self.readout.commit.tally)
@@ -162,7 +163,7 @@ class ForestSearch(Search):
                 kernels.tabulate(step)
                 workspace.allreduce(kernels.sums(step), "samples")
             with stage("best candidate"):
-                kernels.choose(step)
+                kernels.choose(step, self._chosen_here, partial(workspace.allreduce, axis="samples"))
         with stage("commit"):
             workspace.share_rows(kernels.trial, kernels.own)
             workspace.share_rows(self.commit.changes, kernels.own)

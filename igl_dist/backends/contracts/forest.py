@@ -1,6 +1,7 @@
 """A forest, and the tabulated evaluator that searches its nodes. `model/forest.py` describes the genes."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -125,12 +126,15 @@ class Forest(ABC):
         """Run the node's chain for each of its outputs, look up the root's table, and set `sums(step)`."""
 
     @abstractmethod
-    def choose(self, step: Step) -> None:
+    def choose(self, step: Step, part: range, add_up: Callable[[Array], None]) -> None:
         """Give each own trial tree its best candidate, by the allreduced sums.
 
         The shortlist is the present wiring, then those with the lowest bound (the score of a node free to
         give any output for each input pair). Ties go to the present node, then the earlier wiring and
         function. The change of score, as a weighted loss, is added to the commit's `changes`.
+
+        A backend may work out only `part` of the own trees, and `add_up` the choices over the sample shards.
+        On a GPU that message would take longer than choosing for all.
         """
 
     @abstractmethod

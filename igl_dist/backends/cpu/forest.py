@@ -79,11 +79,11 @@ class Forest(forest.Forest):
         )
         self.backend.spread(tables.collect, len(genes), self.sums(step)[slots], limb, sums, own_sums, word)
 
-    def best_candidates(self, step: Step) -> Integers:
-        choices = np.zeros((len(self.own), 3), np.int64)
-        present = self.trial[self._own, step.node].copy()
-        arguments = (choices, self.sums(step), step.rewirings, self._function_cells[step.port], present)
-        self.backend.spread(choosing.choose, len(self.own), *arguments)
+    def best_candidates(self, step: Step, part: range) -> Integers:
+        choices, slots = np.zeros((len(self.own), 3), np.int64), slice(part.start, part.stop)
+        present, cells = self.trial[self._own, step.node][slots].copy(), self._function_cells[step.port]
+        arguments = (choices[slots], self.sums(step)[slots], step.rewirings, cells, present)
+        self.backend.spread(choosing.choose, len(part), *arguments)
         return choices
 
     def outputs(self, count: int, target: Array) -> None:

@@ -1,5 +1,7 @@
 """Launches `trees.cu`, `root_tables.cu`, `tables.cu` and `choose.cu`."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from igl_dist.backends.base import SAMPLE_TILE, Array
@@ -161,7 +163,7 @@ class Forest(forest.Forest):
 
         return min(range(1, count + 1), key=duration)
 
-    def choose(self, step: Step) -> None:
+    def choose(self, step: Step, part: range, add_up: Callable[[Array], None]) -> None:
         self.backend.launch(
             self._choose, "choose_candidates", len(self.own), CHOOSE_THREADS,
             self._own_trial, self.sums(step), step.wirings, self._functions, len(self.functions),

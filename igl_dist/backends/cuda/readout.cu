@@ -122,7 +122,8 @@ extern "C" __global__ void __launch_bounds__(SAMPLE_TILE)
 extern "C" __global__ void propose_readout(int* __restrict__ factors, int* __restrict__ offsets, long long* changes,
                                            const int* __restrict__ sums, const int* __restrict__ weights,
                                            const int* __restrict__ rows, int features, int max_weight,
-                                           const int* __restrict__ sizes, int step, int reach) {
+                                           const int* __restrict__ centres, const int* __restrict__ sizes, int step,
+                                           int reach) {
     const int item = blockIdx.x * blockDim.x + threadIdx.x, feature = item / SCORES, score = item % SCORES;
     if (feature > features) return;
     const long long unit = table_scale(Loss{step, reach}, sizes).unit();
@@ -151,7 +152,7 @@ extern "C" __global__ void propose_readout(int* __restrict__ factors, int* __res
             const int shift = direction * (grade - centre);
             if (shift) change += own[grade * COLUMNS + GRADES + shift - (shift > 0)];
         }
-        if (change < lowest && abs(weight + direction) <= max_weight)
+        if (change < lowest && abs(weight + direction) <= max_weight && (centres[feature] < 0 || centres[feature] == centre))
             lowest = change, best_direction = direction, best_centre = centre;
     }
     factors[item] = best_direction;

@@ -1,5 +1,7 @@
 """The tabulated evaluator, as every backend must compute it."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -121,13 +123,13 @@ class Forest(forest.Forest):
         """[function, replaced input, kept input]."""
         return self.functions.outputs.transpose(0, 2, 1) if step.port else self.functions.outputs
 
-    def best_candidates(self, step: Step) -> Integers:
-        """For each own tree, its best function and wiring, and the change of score."""
+    def best_candidates(self, step: Step, part: range) -> Integers:
+        """For each own tree in `part`, its best function and wiring and the change of score; else 0."""
         outputs = self.function_outputs(step)
         replaced, kept = np.indices(outputs.shape[1:])
         choices = np.zeros((len(self.own), 3), np.int64)
-        for slot, tree in enumerate(self.own):
-            cells, present = self.cell_losses(step, slot), self.trial[tree, step.node]
+        for slot in part:
+            cells, present = self.cell_losses(step, slot), self.trial[self.own[slot], step.node]
             bounds = cells[: step.rewirings].min(axis=3).sum(axis=(1, 2))
             shortlist = [step.rewirings, *np.argsort(bounds, kind="stable")[: SHORTLIST - 1]]
             scores = cells[shortlist][:, replaced, kept, outputs].sum(axis=(2, 3))
@@ -136,8 +138,10 @@ class Forest(forest.Forest):
             choices[slot] = function if change else present, shortlist[place], change
         return choices
 
-    def choose(self, step: Step) -> None:
-        functions, wirings, changes = self.best_candidates(step).T
+    def choose(self, step: Step, part: range, add_up: Callable[[Array], None]) -> None:
+        choices = self.best_candidates(step, part)
+        add_up(choices)
+        functions, wirings, changes = choices.T
         trees = np.array(self.own, np.int64)
         self.trial[trees, step.node] = functions
         self.commit.changes[trees] += changes * (

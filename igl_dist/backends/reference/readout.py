@@ -64,6 +64,7 @@ class Readout(readout.Readout):
         directions, centres = np.repeat([-1, 1], grades + 1), np.tile(every, 2)
         changes = sums[:, :, every, grades + directions[:, None] * (every - centres[:, None])].sum(axis=3)
         changes *= np.abs(self.weights[self.rows.device][..., None] + directions) <= self.max_weight
+        changes *= (self.centres[:, None, None] < 0) | (self.centres[:, None, None] == centres)
         best = changes.argmin(axis=2)
         steps = directions[best] * (changes.min(axis=2) < 0)
 
