@@ -20,7 +20,7 @@ from igl_dist.errors import InputError
 
 TARGET_OF = {
     "adult": None,
-    "letter": None,
+    "letter": "letter",
     "wine_quality": "quality",
     "california_housing": "median_house_value",
 }

@@ -16,8 +16,8 @@ from igl_dist.search.problem import Problem, Samples
 from igl_dist.search.records import Progress, Result
 from igl_dist.search.trainer import Trainer, digest_of
 
-CHECK_WAVES = 2
-CHECK_SAMPLES = 512
+# As much as the NumPy reference does in a second or so.
+CHECK_WAVES, CHECK_WAVE_SIZE, CHECK_SAMPLES = 3, 8, 384
 EXACT = "a short run gives the reference backend's digest"
 
 
@@ -132,12 +132,17 @@ def percent(share: float | None) -> float | None:
 def matches_reference(problem: Problem, config: Config, backend: Backend) -> bool:
     """Whether a few waves give the NumPy reference's digest.
 
-    The model and the waves keep their shape, so the same kernels run; the samples are cut to suit NumPy.
+    The trees and their search keep their shape, so the same kernels run, on fewer trees and samples.
     """
     rows = min(problem.train.total, CHECK_SAMPLES)
     small = replace(problem, train=first_rows(problem.train, rows), valid=first_rows(problem.valid, 0))
-    sizes = {"search.pool": rows, "search.batch": rows // 2 + 1, "search.final_batch": rows // 2 + 1}
-    short = changed(config, sizes | {"stop.waves": CHECK_WAVES, "stop.max_seconds": None})
+    wave = min(config.search.wave, CHECK_WAVE_SIZE)
+    sizes = {
+        "model.trees": min(config.model.trees, 2 * wave),
+        "search": {"wave": wave, "pool": rows, "batch": rows // 2 + 1, "final_batch": rows // 2 + 1},
+        "stop": {"waves": CHECK_WAVES, "sweeps": CHECK_WAVES, "max_seconds": None},
+    }
+    short = changed(config, sizes)
     digests = []
     for candidate in (backend, open_backend("reference")):
         run = Run(small, short, candidate)
