@@ -17,9 +17,13 @@ from .views.shell import shell
 
 # A refresh spends this long on unread records at most, then shows what it has.
 READING_SECONDS = 0.75
+# Dash would ask for Plotly, its largest file, only once the first chart is on the page.
 INDEX = """<!DOCTYPE html>
 <html lang="en">
-<head>{%metas%}<title>{%title%}</title><link rel="icon" href="assets/icon.svg">{%css%}</head>
+<head>{%metas%}<title>{%title%}</title>{%css%}
+<link rel="icon" href="BASE/assets/icon.svg">
+<link rel="preload" as="script" href="BASE/_dash-component-suites/plotly/package_data/plotly.min.js">
+</head>
 <body>{%app_entry%}<footer>{%config%}{%scripts%}{%renderer%}</footer></body>
 </html>"""
 
@@ -31,7 +35,7 @@ def create_app(root: Path, base_path: str = "/") -> Dash:
         assets_folder=str(Path(__file__).parent / "assets"),
         routes_pathname_prefix="/",  # the guard takes the base path off
         requests_pathname_prefix=base_path,
-        index_string=INDEX.replace("assets/", f"{base_path}assets/"),
+        index_string=INDEX.replace("BASE/", base_path),
         title="IGL dashboard",
         update_title=None,
         suppress_callback_exceptions=True,
