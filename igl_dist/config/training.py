@@ -80,6 +80,12 @@ class SearchOptions(Section):
         1, ge=1, le=8, description="Times that a wave's proposals are offered for commit."
     )
     readout_rounds: int = Field(1, ge=0, le=8, description="Readout searches at the end of each wave.")
+    readout_caution: int = Field(
+        3,
+        ge=0,
+        le=64,
+        description="A readout move must gain this many times the mean change of it and its opposite.",
+    )
     min_gain: float = Field(
         0.0, ge=0, le=1, description="Least fall of the mean batch loss for a proposal to count."
     )

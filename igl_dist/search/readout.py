@@ -43,8 +43,9 @@ class ReadoutSearch:
         backend, model = workspace.backend, workspace.config.model
         self.commit = backend.build(Commit, workspace.batch, features + 1, 1, workspace.min_gain)
         self.features = self.commit.after[:features]
+        limits = (model.scale, model.max_readout, workspace.config.search.readout_caution)
         self._kernels = backend.build(
-            Readout, workspace.controls, self.commit, weights, workspace.bias, model.scale, model.max_readout
+            Readout, workspace.controls, self.commit, weights, workspace.bias, *limits
         )
         self.centres = self._kernels.centres
 

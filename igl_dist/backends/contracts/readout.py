@@ -28,6 +28,7 @@ class Readout(ABC):
         bias: Array,
         scale: int,
         max_weight: int,
+        caution: int,
     ) -> None:
         self.backend = backend
         self.commit = commit
@@ -36,6 +37,7 @@ class Readout(ABC):
         self.bias = bias
         self.scale = scale
         self.max_weight = max_weight
+        self.caution = caution
         self.features = commit.proposals - 1
         self.grades = min(scale, MAX_GRADE)
         self.columns = self.batch.loss.scores * 2 * self.grades
@@ -57,7 +59,9 @@ class Readout(ABC):
     def propose(self) -> None:
         """Set the commit's factors, offsets and changes from the allreduced sums.
 
-        Ties go to no move, then to d = -1, then to the lowest c or shift.
+        A move's cost is the mean change of the two directions. c is the one of least cost: any other would
+        also move the bias, and a wave's moves would all mend the same bias together. The better direction is
+        proposed if it gains more than `caution` times the cost. Ties go to d = -1 and the lowest c or shift.
         """
 
     @abstractmethod

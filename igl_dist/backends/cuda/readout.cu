@@ -121,7 +121,7 @@ extern "C" __global__ void __launch_bounds__(SAMPLE_TILE)
 // A thread takes one proposal and score.
 extern "C" __global__ void propose_readout(int* __restrict__ factors, int* __restrict__ offsets, long long* changes,
                                            const int* __restrict__ sums, const int* __restrict__ weights,
-                                           const int* __restrict__ rows, int features, int max_weight,
+                                           const int* __restrict__ rows, int features, int max_weight, int caution,
                                            const int* __restrict__ centres, const int* __restrict__ sizes, int step,
                                            int reach) {
     const int item = blockIdx.x * blockDim.x + threadIdx.x, feature = item / SCORES, score = item % SCORES;
@@ -142,19 +142,19 @@ extern "C" __global__ void propose_readout(int* __restrict__ factors, int* __res
     }
     const int* own = sums + feature * (GRADES + 1) * COLUMNS + score * SHIFTS;
     const int weight = weights[(long long)rows[feature] * SCORES + score];
-    int lowest = 0, best_direction = 0, best_centre = 0;
+    int cost = 0x7FFFFFFF, lowest = 0, best_direction = 0, best_centre = 0;
 #pragma unroll
-    for (int move = 0; move < 2 * (GRADES + 1); ++move) {
-        const int direction = move <= GRADES ? -1 : 1, centre = move % (GRADES + 1);
-        int change = 0;
+    for (int centre = 0; centre <= GRADES; ++centre) {
+        int down = 0, up = 0;
 #pragma unroll
         for (int grade = 0; grade <= GRADES; ++grade) {
-            const int shift = direction * (grade - centre);
-            if (shift) change += own[grade * COLUMNS + GRADES + shift - (shift > 0)];
+            const int shift = grade - centre;
+            if (shift) up += own[grade * COLUMNS + GRADES + shift - (shift > 0)], down += own[grade * COLUMNS + GRADES - shift - (shift < 0)];
         }
-        if (change < lowest && abs(weight + direction) <= max_weight && (centres[feature] < 0 || centres[feature] == centre))
-            lowest = change, best_direction = direction, best_centre = centre;
+        if (centres[feature] < 0 ? down + up < cost : centres[feature] == centre)
+            cost = down + up, lowest = min(down, up), best_direction = down <= up ? -1 : 1, best_centre = centre;
     }
+    if (2ll * lowest >= -(long long)max(cost, 0) * caution || abs(weight + best_direction) > max_weight) lowest = best_direction = 0;
     factors[item] = best_direction;
     offsets[item] = -best_direction * grade_value(best_centre);
     atomic_add(changes + feature, lowest * unit);

@@ -61,19 +61,21 @@ class Readout(readout.Readout):
         grades, every = self.grades, np.arange(self.grades + 1)
         sums = self.sums.reshape(self.features, grades + 1, -1, 2 * grades)
         sums = np.insert(sums, grades, 0, axis=3).transpose(0, 2, 1, 3)  # [feature, score, grade, shift]
-        directions, centres = np.repeat([-1, 1], grades + 1), np.tile(every, 2)
-        changes = sums[:, :, every, grades + directions[:, None] * (every - centres[:, None])].sum(axis=3)
-        changes *= np.abs(self.weights[self.rows.device][..., None] + directions) <= self.max_weight
-        changes *= (self.centres[:, None, None] < 0) | (self.centres[:, None, None] == centres)
-        best = changes.argmin(axis=2)
-        steps = directions[best] * (changes.min(axis=2) < 0)
+        shifts = np.array([-1, 1])[:, None, None] * (every - every[:, None])
+        changes = sums[:, :, every, grades + shifts].sum(axis=4)  # [feature, score, direction, c]
+        fixed = self.centres[:, None]
+        centres = np.where(fixed < 0, changes.sum(axis=2).argmin(axis=2), fixed)
+        changes = np.take_along_axis(changes, centres[..., None, None], axis=3)[..., 0]
+        steps = 2 * changes.argmin(axis=2) - 1
+        steps *= 2 * changes.min(axis=2) < -np.maximum(changes.sum(axis=2), 0) * self.caution
+        steps *= np.abs(self.weights[self.rows.device] + steps) <= self.max_weight
 
         commit = self.commit
         commit.factors[: self.features] = steps
-        commit.offsets[: self.features] = -steps * self.grade_values(centres[best])
+        commit.offsets[: self.features] = -steps * self.grade_values(centres)
         totals = self.sums[0].sum(axis=0).reshape(-1, 2 * grades)
         commit.offsets[-1] = self.shifts()[totals.argmin(axis=1)] * (totals.min(axis=1) < 0)
-        lowest = np.minimum(np.vstack([changes.min(axis=2), totals.min(axis=1)]), 0)
+        lowest = np.minimum(np.vstack([changes.min(axis=2) * np.abs(steps), totals.min(axis=1)]), 0)
         commit.changes[:] = lowest.sum(axis=1) * table_unit(self.table_limit())
 
     def adopt(self) -> None:
