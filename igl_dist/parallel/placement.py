@@ -1,16 +1,14 @@
 """Which device each rank computes on."""
 
 import importlib.util
-import platform
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
 from igl_dist.backends import BackendName, open_backend
 from igl_dist.backends.base import Backend
+from igl_dist.backends.cpu.backend import processor_name
 from igl_dist.config.job import JobOptions
 from igl_dist.errors import InputError
 from igl_dist.parallel.cores import core_quota, fair_share, usable_cores
@@ -52,7 +50,7 @@ class Placement:
 
     @property
     def hardware(self) -> str:
-        return self.gpu.name if self.gpu else _processor_name()
+        return self.gpu.name if self.gpu else processor_name()
 
     def open_backend(self) -> Backend:
         return open_backend(self.device, threads=self.threads, gpu=self.gpu.index if self.gpu else 0)
@@ -139,11 +137,3 @@ def _check_sharing(world: World, offers: Sequence[Offer], allowed: bool) -> bool
             "Start fewer ranks, or pass --share-gpu or --device cpu"
         )
     return takers > 1
-
-
-def _processor_name() -> str:
-    with suppress(OSError), Path("/proc/cpuinfo").open() as lines:
-        for line in lines:
-            if line.startswith("model name"):
-                return line.partition(":")[2].strip()
-    return platform.processor() or platform.machine()
