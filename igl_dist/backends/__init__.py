@@ -7,12 +7,14 @@ from igl_dist.backends.base import Backend
 BackendName = Literal["reference", "cpu", "cuda"]
 
 
-def open_backend(name: BackendName, *, threads: int | None = None, gpu: int = 0) -> Backend:
-    """`threads` is for the CPU backend (default: the cores this process may use), `gpu` for CUDA."""
+def open_backend(
+    name: BackendName, *, threads: int | None = None, gpu: int = 0, gpu_memory: int | None = None
+) -> Backend:
+    """`threads` is for the CPU (default: every usable core); `gpu` and its cap in bytes are for CUDA."""
     if name == "cuda":
         from igl_dist.backends.cuda.backend import CudaBackend
 
-        return CudaBackend(gpu)
+        return CudaBackend(gpu, gpu_memory)
     if name == "cpu":
         from igl_dist.backends.cpu.backend import CpuBackend
 

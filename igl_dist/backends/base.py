@@ -44,10 +44,10 @@ class Backend:
         self._since = 0.0
         self._counts: Counter[Hashable] = Counter()
 
-    def build(self, family: type[Family], *arguments: Any) -> Family:
+    def build(self, family: Callable[..., Family], *arguments: Any) -> Family:
         """This backend's subclass of a class in `contracts`, found under the same module and class name."""
         module = importlib.import_module(f"igl_dist.backends.{self.name}.{family.__module__.split('.')[-1]}")
-        return getattr(module, family.__name__)(self, *arguments)  # type: ignore[no-any-return]
+        return getattr(module, family.__name__)(self, *arguments)
 
     def zeros(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
         return np.zeros(shape, dtype)

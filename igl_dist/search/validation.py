@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from igl_dist.backends.contracts.loss import Objective
 from igl_dist.backends.contracts.pool import Augmentation, Pool, PoolLayout
@@ -72,7 +72,7 @@ class Validator:
             total,
         )
 
-    def _sum(self, values: NDArray[np.int64] | list[np.int64]) -> list[int]:
+    def _sum(self, values: ArrayLike) -> list[int]:
         return self._workspace.ranks.host_sum(np.array(values, np.int64), "world").tolist()
 
     def _pairs(self, scores: NDArray[np.int64], targets: NDArray[np.int64]) -> list[tuple[float, float]]:

@@ -77,7 +77,10 @@ class Waves:
         pool = self._pool_number(wave)
         kind = self._plan(wave, pool, self.schedule.batch(wave))
         if pool != self._filled:
+            self._pool.request(*self._turn(pool))
+            self._pool.receive()
             self._replay("fill")
+            self._pool.request(*self._turn(pool + 1))
             self._filled = pool
         self._replay(("wave", kind))
         if self._pool_number(wave + 1) == pool:
@@ -87,9 +90,12 @@ class Waves:
         varies = self._pool.augmentation.active or self._pool.layout.group > 1
         return wave // self.workspace.config.search.pool_waves if varies else 0
 
+    def _turn(self, pool: int) -> tuple[int, int]:
+        return self.workspace.key(Stream.POOL_ROWS), pool % self._pool.layout.group
+
     def _plan(self, wave: int, pool: int, batch: int) -> Hashable:
         key = self.workspace.key
-        self._pool.keys.set(key(Stream.POOL_ROWS), pool % self._pool.layout.group, key(Stream.AUGMENT, pool))
+        self._pool.keys.set(*self._turn(pool), key(Stream.AUGMENT, pool))
         self.workspace.batch.plan.set(batch, key(Stream.BATCH, wave), key(Stream.DITHER, wave))
         kind = self.search.plan(wave)
         self.workspace.controls.send()

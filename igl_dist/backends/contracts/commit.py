@@ -63,4 +63,4 @@ class Commit(ABC):
 
     @abstractmethod
     def accept(self) -> None:
-        """Accept the best prefix, the shortest of equals, if it lowers the loss; add it to the batch's scores."""
+        """Accept the best prefix (the shortest of equals) if it lowers the loss, and update the scores."""

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from igl_dist.backends.base import Backend, pitch, tile_share
+from igl_dist.backends.base import Array, Backend, pitch, tile_share
 from igl_dist.backends.controls import Controls
 from igl_dist.model.channels import ChannelMap
+from igl_dist.model.hashing import below
 
 VOID = -(1 << 31)  # the target of a slot that holds no sample on this rank
 WARP_GRID = 4  # an image's displacement is interpolated between WARP_GRID x WARP_GRID points
@@ -60,6 +61,13 @@ class PoolLayout:
         end = -(-(self.first_row + self.rows) // self.group) * self.copies
         return end - self.first_slot if self.rows else 0
 
+    def picks(self, order_key: int, turn: int) -> NDArray[np.int64]:
+        """Each slot's row, counted from `first_row`. At the ends, it may be a row of another shard."""
+        groups = (self.first_slot + np.arange(self.slots)) // self.copies
+        return (
+            groups * self.group + (below(order_key, groups, self.group) + turn) % self.group - self.first_row
+        )
+
 
 class Pool(ABC):
     def __init__(
@@ -84,7 +92,7 @@ class Pool(ABC):
         self.span = tile_share(layout.slots, *part)
         self.keys = controls.reserve(3)  # key of the groups' order, turn within a group, augmentation key
 
-        self.measurements = backend.upload_constant(measurements)
+        self.measurements = self.hold(measurements)
         self.row_targets = backend.upload(targets)
         self.source_of = backend.upload(channels.source_of)
         self.table_of = backend.upload(channels.table_of)
@@ -99,6 +107,16 @@ class Pool(ABC):
 
     def prepare(self) -> None:  # noqa: B027
         """A backend's own set-up: scratch memory and compiled code."""
+
+    def hold(self, measurements: NDArray[np.uint8]) -> Array:
+        """Where `fill` reads its rows."""
+        return self.backend.upload_constant(measurements)
+
+    def request(self, order_key: int, turn: int) -> None:  # noqa: B027
+        """Start to fetch a pool's rows, if the device does not hold them all."""
+
+    def receive(self) -> None:  # noqa: B027
+        """Wait for the rows last requested."""
 
     @abstractmethod
     def fill(self) -> None:

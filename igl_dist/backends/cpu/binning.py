@@ -7,10 +7,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 
 from igl_dist.backends.base import SAMPLE_TILE
-from igl_dist.backends.cpu.jit import Value, inlined
+from igl_dist.backends.cpu.jit import Value, inlined, intrinsic
 from igl_dist.backends.cpu.vectors import address, call_llvm, repeat_lane
 
 NARROW, WIDE = 64, 256  # table columns that one pass adds up

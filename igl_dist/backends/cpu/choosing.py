@@ -6,11 +6,10 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from igl_dist.backends.contracts.forest import SHORTLIST
 from igl_dist.backends.contracts.loss import TABLE_BITS
-from igl_dist.backends.cpu.jit import Value, inlined, kernel
+from igl_dist.backends.cpu.jit import Value, inlined, intrinsic, kernel
 from igl_dist.backends.cpu.vectors import address
 
 
@@ -46,7 +45,7 @@ def set_cells(cells: Value, sums: Value, tree: Value, rewirings: Value) -> None:
                 cells[0, kept, output, wiring] = 0
             for replaced in range(1, outputs):
                 for wiring in range(rewirings + 2):
-                    total = 0
+                    total = np.int64(0)
                     for limb in range(limbs):
                         total += np.int64(sums[tree, limb, replaced - 1, kept, output - 1, wiring]) << (
                             TABLE_BITS * limb
@@ -62,7 +61,7 @@ def choose(
     thread: Value, start: Value, stop: Value, choices: Value, sums: Value, rewirings: Value, function_cells: Value,
     present: Value,
 ) -> None:  # fmt: skip
-    """Set `choices[tree]` to (function, wiring, change). `function_cells` [function, a x b] indexes cells."""
+    """Set `choices[tree]` to (function, wiring, change). `function_cells` is [function, a x b]."""
     outputs = sums.shape[3]
     cells = np.zeros((outputs, outputs, outputs, rewirings + 2), np.int64)
     flat = cells.reshape(outputs**3, rewirings + 2)
@@ -93,7 +92,7 @@ def choose(
         for function in range(len(function_cells)):
             sum_rows(scores, function, listed, function_cells)
 
-        best_place, best, lowest_score = 0, np.int64(present[tree]), scores[present[tree], 0]
+        best_place, best, lowest_score = 0, int(present[tree]), scores[present[tree], 0]
         for place in range(places):
             for function in range(len(function_cells)):
                 if scores[function, place] < lowest_score:

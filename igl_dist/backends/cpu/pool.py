@@ -141,9 +141,9 @@ def fill(
             if noise or dropout:
                 disturb(values, count, noise, dropout, draw(key, NOISE))
         for channel in range(len(source_of)):
-            table, column = np.uint64(table_of[channel]), np.uint64(source_of[channel])
+            table, measurement = np.uint64(table_of[channel]), np.uint64(source_of[channel])
             for sample in range(BLOCK):
-                levels[channel, np.uint64(first + sample)] = tables[table, block[sample, column]]
+                levels[channel, np.uint64(first + sample)] = tables[table, block[sample, measurement]]
 
 
 class Pool(pool.Pool):

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from igl_dist.backends.base import Array, Backend
 from igl_dist.backends.cuda.source import assemble
+from igl_dist.backends.cuda.streaming import RowStream
 from igl_dist.errors import InputError
 
 Dimensions = int | tuple[int, ...]
@@ -36,7 +37,7 @@ class CudaBackend(Backend):
     # False where a transport needs the host between kernels; stages are then timed by waiting for them.
     use_graphs = True
 
-    def __init__(self, gpu: int) -> None:
+    def __init__(self, gpu: int, memory_limit: int | None = None) -> None:
         import cupy
 
         self._cupy = cupy
@@ -51,6 +52,8 @@ class CudaBackend(Backend):
             )
         self.multiprocessors: int = properties["multiProcessorCount"]
         self.max_shared_bytes: int = properties["sharedMemPerBlockOptin"]
+        self._memory = cupy.get_default_memory_pool()
+        self._memory_limit = memory_limit
         self.stream = cupy.cuda.Stream(non_blocking=True)
         self.stream.use()
         self._recordings: dict[Hashable, Recording] = {}
@@ -78,11 +81,34 @@ class CudaBackend(Backend):
         function(grid, block, values, shared_mem=shared)
         self._mark(kernel)
 
+    def free_bytes(self) -> int:
+        """What can still be allocated, within the limit if one was given."""
+        free: int = self._cupy.cuda.runtime.memGetInfo()[0] + self._memory.free_bytes()
+        if self._memory_limit is None:
+            return free
+        return min(free, self._memory_limit - int(self._memory.used_bytes()))
+
+    def _allocate(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
+        needed = int(np.prod(shape)) * np.dtype(dtype).itemsize
+        if self._memory_limit is None or needed <= self.free_bytes():
+            with suppress(self._cupy.cuda.memory.OutOfMemoryError):
+                return self._cupy.empty(shape, dtype)
+        raise InputError(
+            f"the GPU has no room for another {needed / 1e6:.0f} MB beside "
+            f"{self._memory.used_bytes() / 1e6:.0f} MB; lower search.pool, the batch or search.wave, "
+            "or shard the samples over more GPUs"
+        )
+
+    def stream_rows(self, rows: NDArray[np.uint8], tile: Array) -> RowStream:
+        return RowStream(self.gpu, self.stream, rows, tile)
+
     def zeros(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
-        return self._cupy.zeros(shape, dtype)
+        array = self._allocate(shape, dtype)
+        self.clear(array)
+        return array
 
     def upload(self, values: NDArray[Any]) -> Array:
-        array = self._cupy.empty(values.shape, values.dtype)
+        array = self._allocate(values.shape, values.dtype)
         array.set(np.ascontiguousarray(values), self.stream)
         self.stream.synchronize()
         return array
@@ -91,7 +117,7 @@ class CudaBackend(Backend):
         return self.upload(values)
 
     def download(self, array: Array) -> NDArray[Any]:
-        return array.get(self.stream)  # type: ignore[no-any-return]
+        return array.get(self.stream)
 
     def write(self, array: Array, values: NDArray[Any]) -> None:
         memory = self._cupy.cuda.alloc_pinned_memory(array.nbytes)

@@ -35,8 +35,9 @@ class Batch(batch.Batch):
         pool, loss = self.pool, self.loss
         self.backend.launch(
             self._module, "rate_pool", min(self._blocks, 2 * self.backend.multiprocessors), SLOTS_PER_BLOCK,
-            self.hardness, self.bins, self.histogram, pool.scores, pool.targets, pool.pitch, pool.layout.first_slot,
-            bias, self.class_weights, loss.step, loss.reach, loss.margin, self.plan.device,
+            self.hardness, self.bins, self.histogram, pool.scores, pool.targets, pool.pitch,
+            pool.layout.first_slot, bias, self.class_weights, loss.step, loss.reach, loss.margin,
+            self.plan.device,
         )  # fmt: skip
 
     def gather(self, bias: Array) -> None:

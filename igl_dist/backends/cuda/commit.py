@@ -26,8 +26,8 @@ class Commit(commit.Commit):
         batch = self.batch
         self.backend.launch(
             self._module, kernel, blocks_each * self.backend.multiprocessors, SAMPLE_TILE, *arguments,
-            batch.scores, batch.targets, batch.weights, batch.sizes, batch.pitch, batch.loss.step, batch.loss.reach,
-            self.values, self.factors, self.offsets, self.proposals, self.cells,
+            batch.scores, batch.targets, batch.weights, batch.sizes, batch.pitch, batch.loss.step,
+            batch.loss.reach, self.values, self.factors, self.offsets, self.proposals, self.cells,
         )  # fmt: skip
 
     def measure_each(self, first_round: bool) -> None:

@@ -87,7 +87,8 @@ class Forest(forest.Forest):
         splits = min(splits, blocks_for(len(genes), STAGED_TREES))
         self.backend.launch(
             self._trees, "add_forest_scores", (across * splits, self._score_blocks), THREADS,
-            pool.own_scores, pool.levels, pool.pitch, start, stop, genes, weights, count, self._functions, splits,
+            pool.own_scores, pool.levels, pool.pitch, start, stop, genes, weights, count, self._functions,
+            splits,
         )  # fmt: skip
 
     def forward(self, pool: Pool) -> None:

@@ -10,6 +10,7 @@ struct Augmentation {
 
 struct Layout {
     int first_row, rows, copies, group, first_slot, slots;
+    int streamed;  // the measurements hold just this pool's rows, in slot order
 };
 
 __device__ __forceinline__ int signed_draw(unsigned key, int index, int largest) {
@@ -113,7 +114,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
         bool present = first + (int)threadIdx.x < layout.slots && row >= 0 && row < layout.rows;
         unsigned key = draw(keys[2], slot);
         targets[first + threadIdx.x] = present ? row_targets[row] : (int)VOID_TARGET;
-        slots[threadIdx.x] = {measurements + (long long)(present ? row : 0) * width, draw(key, NOISE),
+        slots[threadIdx.x] = {measurements + (long long)(!present ? 0 : layout.streamed ? first + threadIdx.x : row) * width, draw(key, NOISE),
                               (int)(draw(key, MIRRORED) >> 31) & settings.mirror};
     }
     const int points = !warps ? 0 : settings.whole_pixels ? 1 : POINTS;

@@ -3,10 +3,13 @@
 from dataclasses import astuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from igl_dist.backends.base import Array
 from igl_dist.backends.contracts import pool
 from igl_dist.backends.cuda.backend import CudaBackend
 from igl_dist.backends.cuda.constants import COMMON, blocks_for
+from igl_dist.backends.cuda.streaming import RowStream
 from igl_dist.backends.reference import pool as definition
 
 THREADS = 128
@@ -16,6 +19,25 @@ DRAWS = ("CHOSEN", "MIRRORED", "SHIFT_X", "ROTATION", "STRETCH_X", "NOISE", "ELA
 
 class Pool(pool.Pool):
     backend: CudaBackend
+    _stream: RowStream | None = None
+    _requested: tuple[int, int] | None = None
+
+    def hold(self, measurements: NDArray[np.uint8]) -> Array:
+        # A pool that takes every row is as large as the data, so streaming would save nothing.
+        if self.layout.group == 1 or 2 * measurements.nbytes <= self.backend.free_bytes():
+            return super().hold(measurements)
+        tile = self.backend.zeros((self.layout.slots, self.width), np.uint8)
+        self._stream = self.backend.stream_rows(measurements, tile)
+        return tile
+
+    def request(self, order_key: int, turn: int) -> None:
+        if self._stream and self._requested != (order_key, turn):
+            self._requested = order_key, turn
+            self._stream.start(self.layout.picks(order_key, turn))
+
+    def receive(self) -> None:
+        if self._stream:
+            self._stream.wait()
 
     def prepare(self) -> None:
         constants = {
@@ -28,14 +50,14 @@ class Pool(pool.Pool):
         }
         self._module = self.backend.compile("pool.cu", constants)
         layout = self.layout
-        self._layout = self.backend.upload(
-            np.array([*astuple(layout), layout.first_slot, layout.slots], np.int32)
-        )
+        fields = [*astuple(layout), layout.first_slot, layout.slots, self._stream is not None]
+        self._layout = self.backend.upload(np.array(fields, np.int32))
         self._augmentation = self.backend.upload(np.array(astuple(self.augmentation), np.int32))
 
     def fill(self) -> None:
         self.backend.launch(
             self._module, "fill_pool", blocks_for(self.layout.slots, SLOTS_PER_BLOCK), THREADS,
-            self.levels, self.targets, self.pitch, self.channels, self.measurements, self.width, self.row_targets,
-            self.source_of, self.table_of, self.tables, self._layout, self._augmentation, self.keys.device,
+            self.levels, self.targets, self.pitch, self.channels, self.measurements, self.width,
+            self.row_targets, self.source_of, self.table_of, self.tables, self._layout, self._augmentation,
+            self.keys.device,
         )  # fmt: skip

@@ -44,12 +44,12 @@ def exponents(loss: Loss, gaps: Integers) -> Integers:
     return np.minimum(gaps, loss.reach) * loss.step
 
 
-def residuals(loss: Loss, scores: Integers, targets: ArrayLike) -> Integers:
+def residuals(loss: Loss, scores: Integers, targets: NDArray[np.integer]) -> Integers:
     """The size of each regression error, in target units."""
     return np.abs((np.clip(scores[..., 0, :], -loss.reach, loss.reach) * loss.step >> 8) - targets)
 
 
-def sample_losses(loss: Loss, scores: ArrayLike, targets: ArrayLike) -> Integers:
+def sample_losses(loss: Loss, scores: ArrayLike, targets: NDArray[np.integer]) -> Integers:
     scores = np.asarray(scores, np.int64)
     if loss.objective == Objective.SQUARED:
         return np.minimum(residuals(loss, scores, targets), MAX_RESIDUAL) ** 2
@@ -63,7 +63,7 @@ def sample_losses(loss: Loss, scores: ArrayLike, targets: ArrayLike) -> Integers
     return np.minimum(log2(total) + (exponents(loss, top - true) << 4), MAX_LOSS)
 
 
-def hardness(loss: Loss, scores: Integers, targets: ArrayLike, losses: Integers) -> Integers:
+def hardness(loss: Loss, scores: Integers, targets: NDArray[np.integer], losses: Integers) -> Integers:
     """How much a small change of its scores can change a sample's loss, up to LOSS_ONE."""
     if loss.objective == Objective.CROSS_ENTROPY:
         return np.minimum(losses, LOSS_ONE)
@@ -94,7 +94,7 @@ def table_unit(limit: Integers) -> Integers:
     return (limit >> TABLE_BITS) + 1
 
 
-def round_to_table(values: Integers, limit: Integers, dither: ArrayLike) -> Integers:
+def round_to_table(values: Integers, limit: Integers, dither: NDArray[np.integer]) -> Integers:
     """Values of 0 or more, scaled so that `limit` is TABLE_MAX, cut off there, and rounded by the dither."""
     dropped = np.maximum(bit_length(limit) - 20, 0)
     factor = (TABLE_MAX << 24) // (limit >> dropped)

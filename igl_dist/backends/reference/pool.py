@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from igl_dist.backends.contracts import pool
 from igl_dist.backends.contracts.pool import VOID, WARP_GRID, Augmentation
-from igl_dist.model.hashing import below, draw
+from igl_dist.model.hashing import draw
 
 Integers = NDArray[np.int64]
 Keys = NDArray[np.uint32]
@@ -79,9 +79,7 @@ class Pool(pool.Pool):
         layout, settings = self.layout, self.augmentation
         order_key, turn, augment_key = self.keys.device.view(np.uint32).tolist()
         slots = layout.first_slot + np.arange(layout.slots)
-        groups = slots // layout.copies
-        turns = (below(order_key, groups, layout.group) + turn) % layout.group
-        rows = groups * layout.group + turns - layout.first_row
+        rows = layout.picks(order_key, turn)
         present = np.flatnonzero((rows >= 0) & (rows < layout.rows))
 
         keys = draw(augment_key, slots[present])

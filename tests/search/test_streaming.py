@@ -1,0 +1,37 @@
+import pytest
+
+from igl_dist.backends import open_backend
+from igl_dist.errors import InputError
+from igl_dist.search.trainer import Trainer
+from tests.emulator import EmulatedCuda
+from tests.support import make_config, make_problem, train
+
+CONFIG = make_config(search={"pool": 500, "pool_waves": 2}, augment={"shift": 1})
+
+
+def streamed_digest(problem, backend):
+    trainer = Trainer(problem, CONFIG, backend)
+    assert len(trainer.waves.workspace.batch.pool.measurements) < 600
+    return list(trainer.run())[-1].digest
+
+
+def test_streamed_rows_give_the_resident_digest():
+    problem, backend = make_problem(rows=5003), EmulatedCuda()
+    backend.room = problem.train.measurements.nbytes // 10
+    assert streamed_digest(problem, backend) == train(problem, CONFIG)[1].digest
+
+
+@pytest.mark.gpu
+def test_a_gpu_capped_at_a_tenth_of_the_data_gives_the_same_digest():
+    import cupy
+
+    problem = make_problem(rows=100_003, image=(1, 28, 28))
+    limit = problem.train.measurements.nbytes // 10 + cupy.get_default_memory_pool().used_bytes()
+    backend = open_backend("cuda", gpu_memory=limit)
+    assert streamed_digest(problem, backend) == train(problem, CONFIG)[1].digest
+
+
+@pytest.mark.gpu
+def test_a_cap_too_small_for_the_pool_is_refused():
+    with pytest.raises(InputError, match="no room"):
+        Trainer(make_problem(), CONFIG, open_backend("cuda", gpu_memory=1000))
