@@ -134,7 +134,7 @@ def _open_device(options: JobOptions) -> Backend:
 
         gpu, reason = find_gpu(0)
         if gpu:
-            return open_backend("cuda", gpu=gpu.index)
+            return open_backend("cuda", gpu=gpu.index, gpu_memory=options.gpu_bytes)
         if options.device == "cuda":
             raise InputError(f"device='cuda' cannot be used: {reason}")
     return open_backend("reference" if options.device == "reference" else "cpu", threads=options.threads)

@@ -26,6 +26,7 @@ BENCHMARKS = {
     "command": Benchmark("igl_dist.bench.commands:on_gpu", "A whole `igl train` command.", gpu=True),
     "cpu": Benchmark("igl_dist.bench.commands:on_cpu", "Whole `igl train` commands on two CPU cores."),
     "overhead": Benchmark("igl_dist.bench.overhead:run", "What checkpoints and metrics cost a job."),
+    "streaming": Benchmark("igl_dist.bench.streaming:run", "Data larger than GPU memory.", gpu=True),
     "direct": Benchmark(
         "igl_dist.bench.direct:run", "Chain isolation, and the direct kernel's variants.", group="ablations"
     ),

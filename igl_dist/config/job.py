@@ -19,6 +19,9 @@ class JobOptions(Section):
         None, ge=1, le=4096, description="CPU threads of each rank. By default, its share of the cores."
     )
     share_gpu: bool = Field(False, description="Let ranks share a GPU. It gives the same model, slowly.")
+    gpu_memory: int | None = Field(
+        None, ge=1, description="Most megabytes of arrays on each GPU. Data that does not fit is streamed."
+    )
     transport: Literal["auto", "nccl", "mpi"] = Field(
         "auto", description="What sums the scores. `auto` is NCCL for GPU ranks and MPI for CPU ranks."
     )
@@ -26,6 +29,10 @@ class JobOptions(Section):
     stall_seconds: float = Field(
         60.0, ge=1, description="The watchdog ends the job when a rank has waited this long for another."
     )
+
+    @property
+    def gpu_bytes(self) -> int | None:
+        return self.gpu_memory and self.gpu_memory * 10**6
 
     @field_validator("shard")
     @classmethod

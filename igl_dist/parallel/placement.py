@@ -47,13 +47,19 @@ class Placement:
     transport: Transport
     shared_gpus: bool
     shared_cores: bool
+    gpu_bytes: int | None = None
 
     @property
     def hardware(self) -> str:
         return self.gpu.name if self.gpu else processor_name()
 
     def open_backend(self) -> Backend:
-        return open_backend(self.device, threads=self.threads, gpu=self.gpu.index if self.gpu else 0)
+        return open_backend(
+            self.device,
+            threads=self.threads,
+            gpu=self.gpu.index if self.gpu else 0,
+            gpu_memory=self.gpu_bytes,
+        )
 
 
 def place(world: World, options: JobOptions) -> Placement:
@@ -115,6 +121,7 @@ def decide(world: World, options: JobOptions, offers: Sequence[Offer]) -> Placem
     return Placement(
         device=device,
         reason=reason,
+        gpu_bytes=options.gpu_bytes,
         gpu=offers[world.rank].gpu if device == "cuda" else None,
         threads=threads,
         transport=transport if world.size > 1 else "none",

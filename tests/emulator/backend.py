@@ -36,8 +36,23 @@ def three_sizes(sizes, limits):
     return sizes
 
 
+class LateRowStream:
+    """Spoils the tile at once and delivers the rows only when they are waited for."""
+
+    def __init__(self, rows, tile):
+        self.rows, self.tile = rows, tile
+
+    def start(self, picks):
+        self.picks, self.tile[...] = picks, 0xCD
+
+    def wait(self):
+        self.tile[...] = self.rows.take(self.picks, axis=0, mode="clip")
+
+
 class EmulatedCuda(CudaBackend):
     """`architecture` is the value of `__CUDA_ARCH__`. The default limits are an H100's."""
+
+    room = 1 << 36  # free bytes
 
     def __init__(self, multiprocessors=2, max_shared_bytes=227 * 1024, architecture=900):
         Backend.__init__(self, "cuda", "CUDA emulator")
@@ -95,6 +110,12 @@ class EmulatedCuda(CudaBackend):
     def _refuse_while_recording(self, operation):
         if self._capturing is not None:
             raise KernelError(f"`{operation}` cannot be part of a CUDA graph")
+
+    def free_bytes(self):
+        return self.room
+
+    def stream_rows(self, rows, tile):
+        return LateRowStream(rows, tile)
 
     def zeros(self, shape, dtype):
         self._refuse_while_recording("zeros")
