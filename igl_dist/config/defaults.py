@@ -94,8 +94,8 @@ def _table(shape: Shape) -> Defaults:
     rows, classes = shape.rows, shape.scores
     common = {
         "model.scale": 7,
-        "data.ramps": _ramps(shape, 4),
-        "search.rewirings": 7 if shape.measurements < 64 else 23,
+        "data.ramps": _ramps(shape, 3 if rows < 1000 else 4),
+        "search.rewirings": 39,
         "search.pool": _clamp(rows, 4096, LARGE_POOL),
         "search.batch": _clamp(rows, 4096, 32768),
         "search.wave": 8,
@@ -103,10 +103,11 @@ def _table(shape: Shape) -> Defaults:
     }
     if classes == 1:
         return common | {
-            "model.trees": 256,
+            "model.trees": _round_trees(rows / 4, 64, 256),
+            "search.validations": 4,
             "loss.strength": 0.025,
-            "data.ramps": _ramps(shape, 5),
-            "augment.noise": 6 if rows < 2000 else 0,
+            "data.ramps": _ramps(shape, 3 if rows < 1000 else 4 if rows < 5000 else 5),
+            "augment.noise": 3000 // max(rows, 250) if rows < 2000 else 0,
         }
     if classes == 2:
         return common | {
@@ -119,24 +120,28 @@ def _table(shape: Shape) -> Defaults:
         "model.trees": _round_trees(3.2 * sqrt(rows * classes), 256, 2048),
         "loss.strength": 0.16,
         "loss.margin": 2.0,
+        "search.rewirings": 23,
         "search.batch": 4096,
         "search.wave": 32,
     }
 
 
 def _text(shape: Shape) -> Defaults:
-    pool = _clamp(4 * shape.rows, 4096, 100_000)
+    """Many single nodes, which come close to a linear model. Few classes need more rows and weaker votes."""
+    many_classes = shape.scores > 20
     return {
         "data.ramps": 1,
         "model.scale": 1,
         "model.depth": 1,
-        "model.trees": _round_trees(16 * sqrt(shape.rows * shape.scores), 256, 4096),
-        "loss.strength": 0.2,
-        "loss.margin": 1.0,
-        "augment.dropout": 0.25,
+        "model.trees": _round_trees(
+            max(shape.rows / 3, 16 * sqrt(shape.rows * min(shape.scores, 6))), 256, 8192
+        ),
+        "loss.strength": 0.2 if many_classes else 0.14,
+        "loss.margin": 1.0 if shape.scores > 4 else 0.0,
+        "augment.dropout": 0.15 if many_classes else 0.3,
         "search.rewirings": 1015,
         "search.wave": 64,
-        "search.pool": pool,
+        "search.pool": _clamp(4 * shape.rows, 4096, 100_000),
         "search.pool_waves": 8,
         "search.batch": _clamp(shape.rows, 4096, 32768),
         "stop.sweeps": 2,
@@ -173,5 +178,5 @@ def _image(shape: Shape) -> Defaults:
         "search.pool": _clamp(8 * shape.rows, 4096, 60000),
         "search.pool_waves": 8,
         "search.batch": _clamp(2 * shape.rows, 2048, 16384),
-        "stop.sweeps": 3,
+        "stop.sweeps": 4,
     }
