@@ -99,11 +99,14 @@ class Trainer:
             for wave in waves:
                 self.waves.run(wave)
             self._backend.synchronize()
+            paused = time.perf_counter()
             self._wave = waves.stop
             batch, loss = self._count(waves)
             self._arrays = self.waves.state()
-            seconds = self._agree(time.perf_counter() - started)
+            seconds = self._agree(paused - started)
             self._train_seconds += seconds
+            # Copying the model out serves validation and the reports, not the search.
+            self._evaluation_seconds += time.perf_counter() - paused
             stretch = min(stretch * MAX_STRETCH_GROWTH, self._waves_within_pause(seconds / len(waves)))
             yield self._pause(batch, loss, scheduled=self._wave == due)
 

@@ -58,8 +58,8 @@ def set_cells(cells: Value, sums: Value, tree: Value, rewirings: Value) -> None:
 
 @kernel
 def choose(
-    thread: Value, start: Value, stop: Value, choices: Value, sums: Value, rewirings: Value, function_cells: Value,
-    present: Value,
+    thread: Value, start: Value, stop: Value, choices: Value, sums: Value, rewirings: Value,
+    function_cells: Value, present: Value,
 ) -> None:  # fmt: skip
     """Set `choices[tree]` to (function, wiring, change). `function_cells` is [function, a x b]."""
     outputs = sums.shape[3]

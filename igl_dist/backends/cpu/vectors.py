@@ -69,7 +69,7 @@ def load(typing: Any, array: Any, index: Any) -> Any:
     vector = Vector(array.dtype)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(address(context, builder, array, *values, vector.ir_type), align=1)
+        return builder.load(address(context, builder, array, values[0], values[1], vector.ir_type), align=1)
 
     return vector(array, types.int64), generate
 
