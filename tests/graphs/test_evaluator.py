@@ -171,6 +171,7 @@ def test_a_commit_lowers_the_loss_by_its_best_prefix_and_leaves_a_fresh_cache(na
         backend, samples = wave.backend, len(wave.targets)
         commit = backend.build(ChainCommit, wave.evaluator, 0)
         changes = wave.changes()
+        backend.write(commit.turns, np.ones(len(commit.turns)))  # An earlier wave may leave some behind.
         commit.choose()
         order = [chain for chain in changes.min(axis=1).argsort(kind="stable") if changes[chain].min() < 0]
         graph = wave.graph

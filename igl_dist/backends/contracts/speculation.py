@@ -10,7 +10,6 @@ from igl_dist.backends.contracts.direct import DirectEvaluator
 # Columns of `ChainCommit.history`. The first two are in units of loss at weight one.
 IMPROVEMENT, SENSITIVITY, COST = range(3)
 SINGLE_STEPS = 6  # the first candidates of every chain; their effect is its sensitivity
-UNRANKED = 1 << 30
 
 
 class ChainCommit(ABC):
@@ -31,7 +30,7 @@ class ChainCommit(ABC):
 
         self.winners = backend.zeros(chains, np.int32)  # each chain's best candidate
         self.order = backend.zeros(chains + 1, np.int32)  # the chains to try; their count is last
-        self.places = backend.upload(np.full(rows, UNRANKED, np.int32))  # each row's place in `order`
+        self.turns = backend.zeros(rows, np.int32)  # 1 + each row's place in `order`, or 0 if it has none
         self.marginals = backend.zeros(chains, np.int64)  # each one's effect, after those before it
         self.rejected = backend.zeros(chains + 1, np.int32)  # as `order`: tried, and not accepted
         self.history = backend.zeros((rows, 3), np.int64)

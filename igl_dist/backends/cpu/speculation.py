@@ -33,7 +33,7 @@ def run_in_place(
 ) -> None:  # fmt: skip
     """When `trying`, each chain brings its proposal, and `totals` gets the loss before and after each."""
     headers, steps, reached = wave
-    places, proposed = proposals
+    turns, proposed = proposals
     sources, rows, parameters, fold = model
     signals, readout = cache
     inputs, pitch = len(signals) - len(sources), signals.shape[1]
@@ -49,8 +49,8 @@ def run_in_place(
             for sign in (-1, 1):
                 for step in range(header[STEP_START], following[STEP_START] if sign > 0 else 0):
                     node = steps[step, NODE]
-                    turn = places[rows[node]]
-                    applied = trying and turn <= place
+                    turn = turns[rows[node]] - 1
+                    applied = trying and 0 <= turn <= place
                     values = proposed[turn] if applied else parameters[rows[node]]
                     rewired = applied and node == headers[chains[turn], FIRST_NODE]
                     ends = values[3:] if rewired else sources[node]
@@ -75,7 +75,7 @@ class ChainCommit(speculation.ChainCommit):
             chains,
             trying,
             (evaluator.headers, evaluator.steps, evaluator.reached),
-            (self.places, evaluator.candidates[chains, self.winners[chains]]),
+            (self.turns, evaluator.candidates[chains, self.winners[chains]]),
             model_arguments(graph),
             (graph.signals, graph.readout),
             (batch.scores, batch.targets, batch.weights),

@@ -6,7 +6,7 @@
 
 // One block, with a thread for each chain at least.
 extern "C" __global__ void __launch_bounds__(1024)
-    choose_candidates(int* order, int* places, long long* tally, const Header* headers, int chains,
+    choose_candidates(int* order, int* turns, long long* tally, const Header* headers, int chains,
                       long long min_gain, int* winners, int candidate_count, const long long* changes,
                       long long* history, long long* effort, const long long* batch_samples) {
     __shared__ long long best[1024];
@@ -36,7 +36,7 @@ extern "C" __global__ void __launch_bounds__(1024)
     for (int other = 0; other < chains; ++other)
         place += best[other] < best[chain] || (best[other] == best[chain] && other < chain);
     if (gains) order[place] = chain;
-    places[headers[chain].row] = gains ? place : UNRANKED;
+    turns[headers[chain].row] = gains ? place + 1 : 0;
     if (chain == 0) {
         order[chains] = count;
         tally[TALLY_PROPOSALS] += count;
@@ -47,7 +47,7 @@ extern "C" __global__ void __launch_bounds__(1024)
 
 // One block, with a thread for each place in `order` at least.
 extern "C" __global__ void __launch_bounds__(1024)
-    accept_prefix(int* order, int* places, long long* tally, const Header* headers, int chains,
+    accept_prefix(int* order, int* turns, long long* tally, const Header* headers, int chains,
                   long long min_gain, const int* winners, int candidate_count, const Candidate* candidates,
                   const long long* marginals, int* rejected, int* parameters, int* sources) {
     __shared__ long long effects[1024];
@@ -74,7 +74,7 @@ extern "C" __global__ void __launch_bounds__(1024)
     } else if (place < count) {
         rejected[place - length] = chain;
     }
-    if (place < count) places[headers[chain].row] = retried ? retried_before : UNRANKED;
+    if (place < count) turns[headers[chain].row] = retried ? retried_before + 1 : 0;
     if (retried) order[retried_before] = chain;
     if (place == 0) {
         order[chains] = retried_count;
@@ -87,7 +87,7 @@ extern "C" __global__ void __launch_bounds__(1024)
 // A thread takes one sample through every chain in `queue`. With `marginals`, each brings its proposal along.
 // The lanes of a warp look up 32 steps at once, which takes the look-ups' latency off the sample's path.
 extern "C" __global__ void __launch_bounds__(THREADS)
-    run_in_place(long long* marginals, const int* __restrict__ queue, const int* __restrict__ places,
+    run_in_place(long long* marginals, const int* __restrict__ queue, const int* __restrict__ turns,
                  const Header* __restrict__ headers, int chains, const int* __restrict__ winners,
                  int candidate_count, const Candidate* __restrict__ candidates,
                  const Step* __restrict__ steps, const Reached* __restrict__ reached,
@@ -117,8 +117,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
         for (int first = header->step_start, end = header[1].step_start; first < end; first += 32) {
             int node = steps[min(first + lane, end - 1)].node, row = rows[node];
             const int *values = parameters + 3 * row, *ends = sources + 2 * node;
-            if (marginals && places[row] <= place) {
-                int proposer = queue[places[row]];
+            if (marginals && turns[row] && turns[row] <= place + 1) {
+                int proposer = queue[turns[row] - 1];
                 const Candidate& proposal = candidates[proposer * candidate_count + winners[proposer]];
                 values = proposal.parameters;
                 if (node == headers[proposer].first_node) ends = proposal.sources;

@@ -11,7 +11,7 @@ from igl_dist.backends.cuda.backend import CudaBackend
 from igl_dist.backends.cuda.graph import node_constants
 
 THREADS = 128
-NAMES = ("IMPROVEMENT", "SENSITIVITY", "COST", "SINGLE_STEPS", "UNRANKED")
+NAMES = ("IMPROVEMENT", "SENSITIVITY", "COST", "SINGLE_STEPS")
 
 
 class ChainCommit(speculation.ChainCommit):
@@ -29,7 +29,7 @@ class ChainCommit(speculation.ChainCommit):
     def _decide(self, kernel: str, *arguments: Any) -> None:
         shape = self.evaluator.shape
         self.backend.launch(
-            self._module, kernel, 1, shape.chains, self.order, self.places, self.tally,
+            self._module, kernel, 1, shape.chains, self.order, self.turns, self.tally,
             self.evaluator.headers, shape.chains, np.int64(self.min_gain), self.winners, shape.candidates,
             *arguments,
         )  # fmt: skip
@@ -37,7 +37,7 @@ class ChainCommit(speculation.ChainCommit):
     def _run_in_place(self, queue: Array, marginals: Array | None) -> None:
         graph, evaluator, batch = self.graph, self.evaluator, self.batch
         self.backend.launch(
-            self._module, "run_in_place", batch.pitch // THREADS, THREADS, marginals, queue, self.places,
+            self._module, "run_in_place", batch.pitch // THREADS, THREADS, marginals, queue, self.turns,
             evaluator.headers, evaluator.shape.chains, self.winners, evaluator.shape.candidates,
             evaluator.candidates, evaluator.steps, evaluator.reached, graph.sources, graph.parameter_rows,
             graph.parameters, graph.readout, graph.inputs, graph.signals, batch.scores, batch.targets,
@@ -45,6 +45,7 @@ class ChainCommit(speculation.ChainCommit):
         )  # fmt: skip
 
     def choose(self) -> None:
+        self.backend.clear(self.turns)  # The last wave may have left proposals in `order`.
         samples = self.batch.tally[LAST_SAMPLES:]
         self._decide("choose_candidates", self.evaluator.changes, self.history, self.effort, samples)
 

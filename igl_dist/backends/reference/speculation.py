@@ -8,7 +8,7 @@ from igl_dist.backends.contracts.batch import LAST_SAMPLES
 from igl_dist.backends.contracts.commit import COMMITS, GAIN, PROPOSALS
 from igl_dist.backends.contracts.direct import FIRST_NODE, REACHED_START, ROW, STEP_START
 from igl_dist.backends.contracts.loss import WEIGHT_ONE
-from igl_dist.backends.contracts.speculation import COST, IMPROVEMENT, SENSITIVITY, SINGLE_STEPS, UNRANKED
+from igl_dist.backends.contracts.speculation import COST, IMPROVEMENT, SENSITIVITY, SINGLE_STEPS
 from igl_dist.backends.reference.commit import own_part
 from igl_dist.backends.reference.direct import span_of
 from igl_dist.backends.reference.loss import sample_losses
@@ -44,8 +44,8 @@ class ChainCommit(speculation.ChainCommit):
     def _set_order(self, chains: Chosen) -> None:
         rows = self.evaluator.headers[:-1, ROW]
         enlist(self.order, chains)
-        self.places[rows] = UNRANKED
-        self.places[rows[chains]] = np.arange(len(chains))
+        self.turns[:] = 0
+        self.turns[rows[chains]] = 1 + np.arange(len(chains))
 
     def try_in_order(self) -> None:
         self.marginals[:] = 0
@@ -88,8 +88,8 @@ class ChainCommit(speculation.ChainCommit):
         for node in evaluator.steps[span_of(headers, chain, STEP_START), NODE]:
             row = graph.parameter_rows[node]
             values, sources = graph.parameters[row], graph.sources[node]
-            if self.places[row] < applied:
-                proposer = self.order[self.places[row]]
+            if 0 < self.turns[row] <= applied:
+                proposer = self.order[self.turns[row] - 1]
                 values = evaluator.candidates[proposer, self.winners[proposer]]
                 sources = values[3:] if node == headers[proposer, FIRST_NODE] else sources
             left, right = signals[sources]
