@@ -92,12 +92,13 @@ def _ramps(shape: Shape, most: int) -> int:
 
 def _table(shape: Shape) -> Defaults:
     rows, classes = shape.rows, shape.scores
+    copies = min(16 * rows, 4096)  # Noise makes them differ.
     common = {
         "model.scale": 7,
         "data.ramps": _ramps(shape, 3 if rows < 1000 else 4),
         "search.rewirings": 39,
-        "search.pool": _clamp(rows, 4096, LARGE_POOL),
-        "search.batch": _clamp(rows, 4096, 32768),
+        "search.pool": _clamp(rows, copies, LARGE_POOL),
+        "search.batch": _clamp(rows, copies, 32768),
         "search.wave": 8,
         "stop.sweeps": 3,
     }
@@ -111,13 +112,13 @@ def _table(shape: Shape) -> Defaults:
         }
     if classes == 2:
         return common | {
-            "model.trees": 128,
+            "model.trees": _round_trees(rows, 32, 128),
             "loss.strength": 0.05,
             "loss.margin": 1.0 if rows < 2000 else 0.0,
             "augment.noise": 16 if rows < 2000 else 0,
         }
     return common | {
-        "model.trees": _round_trees(3.2 * sqrt(rows * classes), 256, 2048),
+        "model.trees": _round_trees(max(3.2 * sqrt(rows * classes), min(rows, 256)), 32, 2048),
         "loss.strength": 0.16,
         "loss.margin": 2.0,
         "search.rewirings": 23,
