@@ -48,7 +48,7 @@ class ConvOptions(Section):
                 return option[axis]
             return usual if option is None or size == 1 else option
 
-        patch = chosen(self.patch, max((2 * size + 3) // 7, min(3, size)))
+        patch = chosen(self.patch, max((2 * size + 3) // 7, min(4, size)))
         padding = chosen(self.padding, int(1 < patch < 8))
         reach = max(size + 2 * padding - patch, 0)
         stride = chosen(self.stride, reach // USUAL_POSITIONS + 1)

@@ -108,6 +108,7 @@ class ConvSearch(Search):
         # Pooled features are so alike that a joint commit takes only a few of their moves, however many it
         # is offered. So small groups of them take turns.
         rows, size = self._members * sharing.cells, config.conv.readout_group
+        self._features = backend.zeros((rows, workspace.batch.pitch), np.uint8)
         self._groups = [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
         self.readouts = [
             ReadoutSearch(workspace, weights, group.stop - group.start) for group in self._groups
@@ -158,19 +159,10 @@ class ConvSearch(Search):
             commit_jointly(workspace, self.commit, workspace.config.search.commit_rounds)
             kernels.adopt()
         with stage("readout"):
-            self._search_readout()
-
-    def _search_readout(self) -> None:
-        """Each move is centred on its feature's mean. Left free, all would mend the bias, and overshoot."""
-        workspace, kernels = self.workspace, self.kernels
-        kernels.features(kernels.wave_genes[: self._members], kernels.member_features)
-        kernels.sum_features()
-        workspace.allreduce(kernels.centres, "world")
-        kernels.find_centres()
-        for readout, group in zip(self.readouts, self._groups, strict=True):
-            workspace.backend.copy(readout.features, kernels.member_features[group])
-            workspace.backend.copy(readout.centres, kernels.centres[group])
-            readout.run()
+            kernels.features(kernels.wave_genes[: self._members], self._features)
+            for readout, group in zip(self.readouts, self._groups, strict=True):
+                workspace.backend.copy(readout.features, self._features[group])
+                readout.run()
 
     def forward(self, pool: Pool) -> None:
         self.kernels.forward(pool)

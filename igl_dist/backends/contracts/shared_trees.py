@@ -70,9 +70,6 @@ class SharedTrees(ABC):
         rows = len(self.wave_genes) * sharing.cells
         self.wave_weights = backend.zeros((rows, self.batch.loss.scores), np.int32)
 
-        self.member_features = backend.zeros((members * sharing.cells, self.batch.pitch), np.uint8)
-        self.centres = backend.zeros(members * sharing.cells, np.int32)
-
         self.candidates = backend.zeros((len(own), CANDIDATES), np.int32)  # values for one gene
         self.losses = backend.zeros((len(own), CANDIDATES), np.int64)  # weighted; 0 for NO_CANDIDATE
         self.least = backend.zeros(len(own), np.int64)  # the loss of each own trial tree
@@ -96,14 +93,6 @@ class SharedTrees(ABC):
     @abstractmethod
     def features(self, genes: Array, target: Array, whole_batch: bool = False) -> None:
         """Write the features of these trees, over this rank's part of the batch or all of it."""
-
-    @abstractmethod
-    def sum_features(self) -> None:
-        """Set `centres` to the sums of `member_features` over the real samples of this rank's part."""
-
-    @abstractmethod
-    def find_centres(self) -> None:
-        """Turn the allreduced sums into the levels nearest to the means, halves rounding up."""
 
     @abstractmethod
     def generate(self, gene: int) -> None:

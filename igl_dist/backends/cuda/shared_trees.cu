@@ -113,24 +113,6 @@ extern "C" __global__ void __launch_bounds__(32 * WARPS)
     }
 }
 
-// A block takes one feature. `sums` starts at zero.
-extern "C" __global__ void sum_features(int* sums, const unsigned char* __restrict__ features, int pitch,
-                                        const int* __restrict__ sizes) {
-    const int stop = min(sizes[SIZE_PART_END], sizes[SIZE_COUNT]);
-    unsigned sum = 0;
-    for (int sample = sizes[SIZE_PART_START] + 4 * threadIdx.x; sample < stop; sample += 4 * blockDim.x) {
-        const unsigned real = 0x01010101u >> 8 * max(sample + 4 - stop, 0);
-        sum = __dp4a(*(const unsigned*)(features + (long long)blockIdx.x * pitch + sample), real, sum);
-    }
-    sum = __reduce_add_sync(FULL_WARP, sum);
-    if (threadIdx.x % 32 == 0) atomicAdd(sums + blockIdx.x, (int)sum);
-}
-
-extern "C" __global__ void find_centres(int* __restrict__ centres, const long long* __restrict__ batch_samples) {
-    const int samples = max((int)*batch_samples, 1), feature = blockIdx.x * blockDim.x + threadIdx.x;
-    centres[feature] = (2 * centres[feature] + samples) / (2 * samples);
-}
-
 // In the kernels below a block takes one member. `entries` is the size of one tree's readout.
 
 extern "C" __global__ void begin_shared_wave(int* __restrict__ wave_genes, int* __restrict__ wave_weights,

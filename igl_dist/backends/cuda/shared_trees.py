@@ -7,7 +7,6 @@ import numpy as np
 
 from igl_dist.backends.base import SAMPLE_TILE, Array
 from igl_dist.backends.contracts import shared_trees
-from igl_dist.backends.contracts.batch import LAST_SAMPLES
 from igl_dist.backends.contracts.pool import Pool
 from igl_dist.backends.contracts.shared_trees import CANDIDATES, NO_CANDIDATE, STRIP, STRIPS
 from igl_dist.backends.cuda.backend import CudaBackend
@@ -133,17 +132,6 @@ class SharedTrees(shared_trees.SharedTrees):
     def features(self, genes: Array, target: Array, whole_batch: bool = False) -> None:
         batch = self.batch
         self._slide("write_features", genes, batch.levels, batch.pitch, target, batch.sizes, int(whole_batch))
-
-    def sum_features(self) -> None:
-        self.backend.clear(self.centres)
-        arguments = (self.centres, self.member_features, self.batch.pitch, self.batch.sizes)
-        self.backend.launch(self._sliding, "sum_features", len(self.centres), 512, *arguments)
-
-    def find_centres(self) -> None:
-        arguments = (self.centres, self.batch.tally[LAST_SAMPLES:])
-        self.backend.launch(
-            self._sliding, "find_centres", len(self.members.host), self.sharing.cells, *arguments
-        )
 
     def generate(self, gene: int) -> None:
         self.backend.launch(

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from igl_dist.backends.base import Array
 from igl_dist.backends.contracts import shared_trees
-from igl_dist.backends.contracts.batch import COUNT, END, LAST_SAMPLES
+from igl_dist.backends.contracts.batch import END
 from igl_dist.backends.contracts.pool import Pool
 from igl_dist.backends.contracts.shared_trees import CANDIDATES, NO_CANDIDATE, STRIP
 from igl_dist.backends.reference.commit import own_part
@@ -54,16 +54,6 @@ class SharedTrees(shared_trees.SharedTrees):
         patches = self.sharing.patches(self.batch.levels[:, samples])
         for tree, rows in zip(genes, self.by_tree(target), strict=True):
             rows[:, samples] = self._pooled(tree, patches)
-
-    def sum_features(self) -> None:
-        part = own_part(self.batch)
-        self.centres[:] = self.member_features[:, part.start : min(part.stop, self.batch.sizes[COUNT])].sum(
-            axis=1
-        )
-
-    def find_centres(self) -> None:
-        samples = max(int(self.batch.tally[LAST_SAMPLES]), 1)
-        self.centres[:] = (2 * self.centres + samples) // (2 * samples)
 
     def _keys(self, gene: int) -> NDArray[np.uint32]:
         """[own tree, 1]."""
