@@ -63,7 +63,7 @@ def parse_counters(text: str) -> dict[str, dict[str, float]]:
     for row in csv.DictReader(line for line in text.splitlines() if line.startswith('"')):
         try:
             launches[row["Kernel Name"]].append({name: float(row[name].replace(",", "")) for name in COLUMNS})
-        except ValueError:
+        except (KeyError, ValueError):
             continue  # The row of units, or a launch whose counters are "n/a".
     return {
         kernel: {
