@@ -14,8 +14,12 @@ CASES = {
         },
     ),
     "fine grid": (
-        {"image": (2, 5, 6), "scale": 1, "scores": 35},
-        {"model": {"depth": 1}, "conv": {"patch": 3, "grid": (3, 5), "readout_group": 40}},
+        {"image": (2, 5, 7), "scale": 1, "scores": 35, "rows": 1200},
+        {
+            "model": {"depth": 1},
+            "conv": {"patch": 3, "padding": 0, "grid": (3, 5), "readout_group": 40},
+            "search": {"pool_waves": 1},
+        },
     ),
     "signal": (
         {"image": (11, 1, 21), "scale": 5, "scores": 2},

@@ -74,8 +74,14 @@ def test_function_draws_start_with_the_present_one_and_reach_all(scale, locality
         ({"model": {"max_weight": 2048, "parameter_bits": 16}}, "model.max_weight"),
         ({"model": {"scale": 7, "max_readout": 127}, "conv": {"grid": 7}}, "overflow 16 bits"),
         ({"model": {"trees": 1 << 17, "max_readout": 127}}, "scores could overflow"),
+        ({"search": {"readout_rounds": 0}}, "readout_rounds cannot be 0"),
+        ({"model": {"trees": 4096}, "search": {"wave": 1024}}, "over 256 groups"),
         (
-            {"model": {"trees": 4096}, "search": {"wave": 1024, "batch": 1 << 20, "pool": 1 << 20}},
+            {
+                "model": {"trees": 4096},
+                "conv": {"readout_group": 4096},
+                "search": {"wave": 1024, "batch": 1 << 20, "pool": 1 << 20},
+            },
             "features would exceed",
         ),
     ],
@@ -100,7 +106,7 @@ def test_the_preset_finds_a_shape_wherever_it_lies():
     for image, label in zip(images, labels, strict=True):
         row, column = random.integers(0, (7, 11))
         image[1, row : row + 1 + 2 * label, column : column + 3 - 2 * label] = 255
-    chosen = gather("conv", ["model.trees=8", "stop.sweeps=3", "search.pool=1500"])
+    chosen = gather("conv", ["model.trees=24", "stop.sweeps=3", "augment.share=0", "search.pool=1500"])
     prepared = prepare((images[:700], labels[:700]), chosen)
     trainer, _ = train(prepared.problem, prepared.config, "cpu")
     model = prepared.model(trainer.result().network)
