@@ -20,7 +20,7 @@ ENCODER_RAM_SHARE = 0.75
 LEAST = {"words": 16, "knots": 3, "ramps": 1, "frame": 16, "segments": 1, "bands": 4}
 # Fewer words would save little flash, since a model stores only those that it reads.
 FLASH_OPTIONS = ("knots", "bands", "segments", "ramps", "frame")
-RAM_OPTIONS = ("words", "frame", "segments", "bands", "ramps", "knots")
+RAM_OPTIONS: tuple[str, ...] = ("words", "frame", "segments", "bands", "ramps", "knots")
 
 
 def fit_budgets(config: Config, scores: int, build_encoder: Callable[[Config], Encoder]) -> Config:
