@@ -47,7 +47,6 @@ class ReadoutSearch:
         self._kernels = backend.build(
             Readout, workspace.controls, self.commit, weights, workspace.bias, *limits
         )
-        self.centres = self._kernels.centres
 
     def plan(self, rows: ArrayLike) -> None:
         """`rows` are the readout rows of the wave's features."""

@@ -43,8 +43,6 @@ class Readout(ABC):
         self.columns = self.batch.loss.scores * 2 * self.grades
 
         self.rows = controls.reserve(self.features)  # the wave's features, all different
-        # A caller may fix each feature's c, as a grade. A negative one leaves it to the search.
-        self.centres = backend.upload(np.full(self.features, -1, np.int32))
         self.sums = backend.zeros((self.features, self.grades + 1, self.columns), np.int32)
         self.prepare()
 

@@ -122,7 +122,7 @@ extern "C" __global__ void __launch_bounds__(SAMPLE_TILE)
 extern "C" __global__ void propose_readout(int* __restrict__ factors, int* __restrict__ offsets, long long* changes,
                                            const int* __restrict__ sums, const int* __restrict__ weights,
                                            const int* __restrict__ rows, int features, int max_weight, int caution,
-                                           const int* __restrict__ centres, const int* __restrict__ sizes, int step,
+                                           const int* __restrict__ sizes, int step,
                                            int reach) {
     const int item = blockIdx.x * blockDim.x + threadIdx.x, feature = item / SCORES, score = item % SCORES;
     if (feature > features) return;
@@ -151,7 +151,7 @@ extern "C" __global__ void propose_readout(int* __restrict__ factors, int* __res
             const int shift = grade - centre;
             if (shift) up += own[grade * COLUMNS + GRADES + shift - (shift > 0)], down += own[grade * COLUMNS + GRADES - shift - (shift < 0)];
         }
-        if (centres[feature] < 0 ? down + up < cost : centres[feature] == centre)
+        if (down + up < cost)
             cost = down + up, lowest = min(down, up), best_direction = down <= up ? -1 : 1, best_centre = centre;
     }
     if (2ll * lowest >= -(long long)max(cost, 0) * caution || abs(weight + best_direction) > max_weight) lowest = best_direction = 0;

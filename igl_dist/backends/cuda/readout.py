@@ -39,8 +39,7 @@ class Readout(readout.Readout):
         self.backend.launch(
             self._module, "propose_readout", self._blocks, THREADS,
             commit.factors, commit.offsets, commit.changes, self.sums, self.weights, self.rows.device,
-            self.features, self.max_weight, self.caution, self.centres, batch.sizes, batch.loss.step,
-            batch.loss.reach,
+            self.features, self.max_weight, self.caution, batch.sizes, batch.loss.step, batch.loss.reach,
         )  # fmt: skip
 
     def adopt(self) -> None:

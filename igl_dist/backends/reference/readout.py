@@ -63,8 +63,7 @@ class Readout(readout.Readout):
         sums = np.insert(sums, grades, 0, axis=3).transpose(0, 2, 1, 3)  # [feature, score, grade, shift]
         shifts = np.array([-1, 1])[:, None, None] * (every - every[:, None])
         changes = sums[:, :, every, grades + shifts].sum(axis=4)  # [feature, score, direction, c]
-        fixed = self.centres[:, None]
-        centres = np.where(fixed < 0, changes.sum(axis=2).argmin(axis=2), fixed)
+        centres = changes.sum(axis=2).argmin(axis=2)
         changes = np.take_along_axis(changes, centres[..., None, None], axis=3)[..., 0]
         steps = 2 * changes.argmin(axis=2) - 1
         steps *= 2 * changes.min(axis=2) < -np.maximum(changes.sum(axis=2), 0) * self.caution
