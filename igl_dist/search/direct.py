@@ -127,7 +127,7 @@ class DirectSearch(Search):
         self._load(wave, [self.chains[row] for row in rows.tolist()])
         features = self._features.host
         features[:] = (wave * len(features) + np.arange(len(features))) % len(self._start.outputs)
-        self.readout.plan(wave, features)
+        self.readout.plan(features)
         return "wave"
 
     def _load(self, wave: int, chains: Sequence[Chain]) -> None:
