@@ -36,7 +36,7 @@ class DataOptions(Section):
     ramps: int = Field(
         4, ge=1, le=7, description="Rounds of a number's channels: whole range, halves, quarters and so on."
     )
-    words: int = Field(4096, ge=1, le=1 << 15, description="Most words, stems and pairs from a text column.")
+    words: int = Field(8192, ge=1, le=1 << 15, description="Most words, stems and pairs from a text column.")
     stem: int = Field(5, ge=0, le=32, description="A word also counts as its first this many letters.")
     rate: int | None = Field(
         None, ge=100, le=384000, description="Sound is resampled to this. Unset, the commonest rate."

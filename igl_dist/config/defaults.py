@@ -16,7 +16,7 @@ Defaults = dict[str, Any]
 
 REFIT_ROWS = 20_000
 LARGE_POOL = 1 << 18
-POOL_BYTES = 400_000_000
+POOL_BYTES = 1 << 29
 # Validation on fewer rows than this is too noisy to be trusted alone.
 TRUSTED_VALIDATION_ROWS = 1000
 # The direct evaluator costs many times more for each node.
@@ -119,8 +119,10 @@ def _table(shape: Shape) -> Defaults:
         }
     return common | {
         "model.trees": _round_trees(max(3.2 * sqrt(rows * classes), min(rows, 256)), 32, 2048),
+        "data.ramps": _ramps(shape, 3),
         "loss.strength": 0.16,
-        "loss.margin": 2.0,
+        "loss.margin": 2.0 if rows < 5000 else 3.0,
+        "stop.sweeps": 3 if rows < 5000 else 5,
         "search.rewirings": 23,
         "search.batch": 4096,
         "search.wave": 32,
@@ -128,24 +130,27 @@ def _table(shape: Shape) -> Defaults:
 
 
 def _text(shape: Shape) -> Defaults:
-    """Many single nodes, which come close to a linear model. Few classes need more rows and weaker votes."""
-    many_classes = shape.scores > 20
+    """Many single nodes, which come close to a linear model. Dropping words spreads the vote over more."""
+    rows, classes = shape.rows, shape.scores
+    trees = _round_trees(max(rows / 3, 16 * sqrt(rows * min(classes, 6))), 256, 8192)
+    # With few classes the search overfits its choice of words; with many, it has to find them first.
+    strength, dropout, rewirings, sweeps = (
+        (9, 0.4, 503, 4) if classes <= 6 else (9, 0.3, 1015, 3) if classes <= 20 else (12, 0.15, 1015, 2)
+    )
     return {
         "data.ramps": 1,
         "model.scale": 1,
         "model.depth": 1,
-        "model.trees": _round_trees(
-            max(shape.rows / 3, 16 * sqrt(shape.rows * min(shape.scores, 6))), 256, 8192
-        ),
-        "loss.strength": 0.2 if many_classes else 0.14,
-        "loss.margin": 1.0 if shape.scores > 4 else 0.0,
-        "augment.dropout": 0.15 if many_classes else 0.3,
-        "search.rewirings": 1015,
-        "search.wave": 64,
-        "search.pool": _clamp(4 * shape.rows, 4096, 100_000),
+        "model.trees": trees,
+        "loss.strength": min(strength / sqrt(trees), 0.3),
+        "loss.margin": 1.0,
+        "augment.dropout": dropout,
+        "search.rewirings": rewirings,
+        "search.wave": 128 if trees > 6000 else 64,
+        "search.pool": _clamp(4 * rows, 4096, 100_000),
         "search.pool_waves": 8,
-        "search.batch": _clamp(shape.rows, 4096, 32768),
-        "stop.sweeps": 2,
+        "search.batch": _clamp(rows * 3 // 2 if classes <= 6 else rows, 4096, 32768),
+        "stop.sweeps": sweeps,
     }
 
 

@@ -65,4 +65,5 @@ def _samples(path: Path, datatype: str, content: bytes) -> NDArray[Any]:
     if dtype.kind == "f":
         return values
     half = 1 << bits - 1
-    return (values.astype(np.float32 if bits < 32 else np.float64) - half * (dtype.kind == "u")) / half
+    floats: NDArray[Any] = values.astype(np.float32 if bits < 32 else np.float64)
+    return (floats - half * (dtype.kind == "u")) / half

@@ -40,11 +40,19 @@ def entries(folder: Path) -> list[Path]:
 @contextmanager
 def reading(path: Path, *failures: type[Exception]) -> Iterator[None]:
     """Blame `path` for the errors of the system, of the decompressors, and for `failures`."""
+    blamed: tuple[type[Exception], ...] = (
+        OSError,
+        EOFError,
+        zlib.error,
+        lzma.LZMAError,
+        zipfile.BadZipFile,
+        *failures,
+    )
     try:
         yield
     except InputError:
         raise
-    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, *failures) as error:
+    except blamed as error:
         if isinstance(error, OSError) and error.errno:
             raise InputError(f"cannot read {path}: {error.strerror}") from None
         raise InputError(f"{path} is damaged or truncated: {error}") from None

@@ -8,9 +8,10 @@ import numpy as np
 
 from igl_dist.data.cells import Cells, NumberCells
 from igl_dist.data.dataset import Fitting, Reading
-from igl_dist.data.fitting import most_telling
-from igl_dist.data.rows import TableRows
+from igl_dist.data.fitting import fit_decimals, most_telling
+from igl_dist.data.rows import ColumnType, TableRows
 from igl_dist.data.table import Table, column_name
+from igl_dist.model.encoders.table import Column, NumberColumn
 
 # A matrix this wide and this empty is trained like text, on the presence of its values.
 WIDE = 256
@@ -59,6 +60,14 @@ class SparseRows(TableRows):
         telling = most_telling(sample.col, fitting.strata[sample.row], fitting.strata, fitting.options.words)
         chosen = set(map(column_name, telling))
         return [name for name in names if name in chosen] or names[:1]
+
+    def _fit_column(self, name: str, kind: ColumnType, fitting: Fitting, room: int) -> Column:
+        if not self.is_sparse or kind != "number":
+            return super()._fit_column(name, kind, fitting, room)
+        # Two knots that part zero from the other values, on the side where most of those lie.
+        values = self.table.numbers(name, fitting.rows)
+        knots = (0, 1) if (values > 0).sum() >= (values < 0).sum() else (-1, 0)
+        return NumberColumn(name=name, decimals=fit_decimals(values), knots=knots if values.any() else ())
 
     def fingerprint(self) -> str:
         parts = (self.matrix.indptr, self.matrix.indices, self.matrix.data)

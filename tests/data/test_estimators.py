@@ -73,6 +73,14 @@ def test_texts_as_they_are_and_through_a_wide_vectoriser():
     assert pipeline.fit(texts, labels).score(texts, labels) > 0.9
 
 
+def test_a_wide_sparse_matrix_is_read_by_presence():
+    counts = scipy.sparse.random_array((300, 300), density=0.01, rng=0).tolil()
+    labels = np.arange(300) % 2 == 1
+    counts[labels, 7] = np.arange(1, 151)
+    counts[~labels, 7] = 0
+    assert IGLClassifier(**QUICK).fit(counts.tocsr(), labels).score(counts.tocsr(), labels) > 0.98
+
+
 def test_grid_search_finds_the_larger_model():
     inputs = np.random.default_rng(0).normal(size=(300, 4))
     search = GridSearchCV(IGLRegressor(**QUICK), {"trees": np.array([1, 16])}, cv=2).fit(

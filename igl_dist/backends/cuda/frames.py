@@ -1,7 +1,5 @@
 """`SignalMeter.frame_features` on the GPU."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -36,15 +34,9 @@ def frame_features(
         "THREADS": threads,
     }
     module = backend.compile("frames.cu", DEFINITION | shape)
-    tables: tuple[Any, ...] = (
-        spectrum.sines(),
-        meter.edges,
-        frames.CORDIC_ANGLES + frames.PHASE_MULTIPLES + frames.PHASE_LAGS,
-    )
-    inputs: list[Any] = [
-        backend.upload(values)
-        for values in (samples, starts, *(np.array(table, np.int32) for table in tables))
-    ]
+    tables = frames.CORDIC_ANGLES + frames.PHASE_MULTIPLES + frames.PHASE_LAGS
+    inputs = [backend.upload(samples), backend.upload(starts)]
+    inputs += [backend.upload(np.array(table, np.int32)) for table in (spectrum.sines(), meter.edges, tables)]
     features = backend.zeros((len(starts), meter.rows), np.int32)
     backend.launch(module, "frame_features", (len(starts), meter.streams), threads, *inputs, features)
     return backend.download(features).astype(np.int64)
