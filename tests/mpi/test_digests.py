@@ -30,7 +30,7 @@ CASES = {
         "synthetic:300x4",
         {"model.topology": "layered", "search.evaluator": "direct", "graph.width": 5, "stop.waves": 4},
     ),
-    "shared trees": (PICTURES, {"model.topology": "conv", "model.trees": 3, "conv.readout_passes": 2}),
+    "shared trees": (PICTURES, {"model.topology": "conv", "model.trees": 3, "stop.waves": 2}),
     "empty sample shards": (THREE_ROWS, {"data.validation": 0}),
     "empty candidate shards": ("synthetic:300x4", {"model.trees": 2, "search.wave": 1}),
 }
@@ -63,4 +63,6 @@ def test_every_grid_gives_the_digest_of_one_rank(case, tmp_path):
         assert len({rank["digest"] for rank in summary["ranks_detail"]}) == 1
         assert all(rank["bytes_sent"] > 0 for rank in summary["ranks_detail"])
         digests.add(summary["digest"])
-    assert digests == {digest_alone(data, settings)}
+    with world.together():
+        alone = digest_alone(data, settings) if world.rank == 0 else None
+    assert digests == {world.gather(alone)[0]}
