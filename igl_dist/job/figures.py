@@ -33,6 +33,8 @@ class RankMeter:
         self._waited = 0.0
         self._peak_gpu_bytes = 0
         self._digest = ""
+        self._rates: Figures = {}
+        self._closed = False
 
     def begin_fit(self) -> None:
         self._earlier = self._totals.copy()
@@ -69,12 +71,16 @@ class RankMeter:
         ]
 
     def close(self) -> None:
+        """The totals get a last reading. The rates stay as they were in training."""
+        self._closed = True
         if self._gpu:
             self._gpu.close()
 
     def _own(self) -> Figures:
         world, gpu = self._world, self._placement.gpu
         load = self._gpu.latest if self._gpu else self._cpu_load()
+        if not self._closed:
+            self._rates = {name: load[name] for name in ("utilisation", "power_watts")}
         if self._gpu:
             self._peak_gpu_bytes = max(self._peak_gpu_bytes, int(load["memory_bytes"] or 0))
         return {
@@ -85,6 +91,7 @@ class RankMeter:
             "pci": gpu.pci if gpu else None,
             "threads": self._placement.threads,
             **load,
+            **self._rates,
             "peak_memory_bytes": _peak_host_bytes(),
             "peak_gpu_memory_bytes": self._peak_gpu_bytes or None,
             "compute_seconds": float(self._totals["compute"]),

@@ -27,7 +27,7 @@ RANKS_SECONDS = 1.0
 # Progress records thin out in a long run, to this share of its age, but are never further apart than this.
 RECORD_SHARE, RECORD_SECONDS = 0.002, 1.0
 # The model file is refreshed this often at most, and takes no more than this share of the time.
-REFRESH_SECONDS, REFRESH_SHARE = 5.0, 0.01
+REFRESH_SECONDS, REFRESH_SHARE = 5.0, 0.004
 # Until a refresh has been timed: roughly what it takes for a node, and for each position of a shared one.
 NODE_SECONDS, POSITION_SECONDS = 25e-6, 5e-6
 HEARTBEAT_DETAILS = ("device", "hardware", "ranks", "shard", "transport")
