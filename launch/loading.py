@@ -7,10 +7,10 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-import igl_cluster_configs
 from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
+import igl_cluster_configs
 from igl_dist.errors import InputError
 
 from .cluster import FORMAT, Cluster
