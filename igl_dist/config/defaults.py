@@ -117,10 +117,11 @@ def _table(shape: Shape) -> Defaults:
             "loss.margin": 1.0 if rows < 2000 else 0.0,
             "augment.noise": 16 if rows < 2000 else 0,
         }
+    least = min(rows, 256) if rows < 500 else 1024
     return common | {
-        "model.trees": _round_trees(max(3.2 * sqrt(rows * classes), min(rows, 256)), 32, 2048),
+        "model.trees": _round_trees(max(3.2 * sqrt(rows * classes), least), 32, 2048),
         "data.ramps": _ramps(shape, 3),
-        "loss.strength": 0.16,
+        "loss.strength": 0.1 if 500 <= rows < 5000 else 0.16,
         "loss.margin": 2.0 if rows < 5000 else 3.0,
         "stop.sweeps": 3 if rows < 5000 else 5,
         "search.rewirings": 23,

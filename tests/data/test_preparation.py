@@ -171,7 +171,8 @@ def test_the_resolved_config_repeats_itself(budget):
 
 
 def test_a_byte_budget_holds():
-    assert fit(shop_table()).packed_bytes > 200 >= fit(shop_table(), {"model.max_bytes": 200}).packed_bytes
+    free, bounded = (fit("digits", budget).packed_bytes for budget in ({}, {"model.max_bytes": 200}))
+    assert free > 200 >= bounded
 
 
 @pytest.mark.parametrize(
