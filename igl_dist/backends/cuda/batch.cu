@@ -51,7 +51,8 @@ extern "C" __global__ void __launch_bounds__(SLOTS_PER_BLOCK)
                        : OBJECTIVE == SQUARED     ? min(max(loss.residual(scores[0], target), 16), 1024) << 10
                                                   : LOSS_ONE;
             hard = max(hard * class_weights[CLASSIFIES ? target : 0] / WEIGHT_ONE, MIN_HARDNESS);
-            const unsigned long long key = ((unsigned long long)hard << 20) / ((draw(plan[1], first_slot + slot) >> 12) + 1);
+            const unsigned long long key =
+                ((unsigned long long)hard << 20) / ((draw(plan[1], first_slot + slot) >> 12) + 1);
             const int octave = max(57 - __clzll(key), 0);
             bin = 64 * octave + (int)(key >> octave);
             hardness[slot] = hard;
@@ -76,13 +77,16 @@ extern "C" __global__ void __launch_bounds__(SLOTS_PER_BLOCK)
     int keys[BINS_PER_THREAD], own = 0, all;
     const int top = KEY_BINS - 1 - threadIdx.x * BINS_PER_THREAD;
 #pragma unroll
-    for (int index = 0; index < BINS_PER_THREAD; ++index) own += keys[index] = top >= index ? histogram[top - index] : 0;
+    for (int index = 0; index < BINS_PER_THREAD; ++index)
+        own += keys[index] = top >= index ? histogram[top - index] : 0;
     int from_top = running_sum(own, all) - own, overfull = 0, fitting = 0;
 #pragma unroll
     for (int index = 0; index < BINS_PER_THREAD; ++index) {
         from_top += keys[index];
-        if (from_top <= plan[0]) fitting += keys[index];
-        else overfull += top >= index;
+        if (from_top <= plan[0])
+            fitting += keys[index];
+        else
+            overfull += top >= index;
     }
     int lowest, samples;
     running_sum(overfull, lowest);
@@ -99,13 +103,12 @@ extern "C" __global__ void __launch_bounds__(SLOTS_PER_BLOCK)
 
 // Writes all of the batch but its levels, and clears the histogram for the next wave.
 extern "C" __global__ void __launch_bounds__(SLOTS_PER_BLOCK)
-    place_batch(int* __restrict__ slots, int* __restrict__ scores, int* __restrict__ targets,
-                int* __restrict__ weights, int* __restrict__ dither, int* __restrict__ sizes, int pitch,
-                long long* __restrict__ histogram, const int* __restrict__ counts, const int* __restrict__ bins,
-                const int* __restrict__ hardness, const int* __restrict__ pool_scores,
-                const int* __restrict__ pool_targets, int pool_pitch, int first_slot, const int* __restrict__ bias,
-                const int* __restrict__ class_weights, int margin, const unsigned* __restrict__ plan, int part,
-                int parts) {
+    place_batch(int* __restrict__ slots, int* __restrict__ scores, int* __restrict__ targets, int* __restrict__ weights,
+                int* __restrict__ dither, int* __restrict__ sizes, int pitch, long long* __restrict__ histogram,
+                const int* __restrict__ counts, const int* __restrict__ bins, const int* __restrict__ hardness,
+                const int* __restrict__ pool_scores, const int* __restrict__ pool_targets, int pool_pitch,
+                int first_slot, const int* __restrict__ bias, const int* __restrict__ class_weights, int margin,
+                const unsigned* __restrict__ plan, int part, int parts) {
     const int lowest = counts[gridDim.x], octave = max(lowest / 64 - 1, 0);
     const long long threshold = (long long)(lowest - 64 * octave) << octave;
     const int slot = blockIdx.x * SLOTS_PER_BLOCK + threadIdx.x;
@@ -119,9 +122,11 @@ extern "C" __global__ void __launch_bounds__(SLOTS_PER_BLOCK)
         const int target = pool_targets[slot];
         const long long hard = hardness[slot];
         FOR_EACH_SCORE(index)
-            scores[(long long)index * pitch + sample] = full_score(pool_scores, pool_pitch, slot, bias, margin, target, index);
+            scores[(long long)index * pitch + sample] =
+                full_score(pool_scores, pool_pitch, slot, bias, margin, target, index);
         slots[sample] = slot, targets[sample] = target;
-        weights[sample] = min(class_weights[CLASSIFIES ? target : 0] * max(hard, threshold) / hard, (long long)MAX_WEIGHT);
+        weights[sample] =
+            min(class_weights[CLASSIFIES ? target : 0] * max(hard, threshold) / hard, (long long)MAX_WEIGHT);
         dither[sample] = draw(plan[2], first_slot + slot) >> 8;
     }
     if (blockIdx.x != gridDim.x - 1) return;

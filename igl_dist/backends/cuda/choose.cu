@@ -15,7 +15,8 @@ struct Candidate {
     int index;  // place in the shortlist x functions + function
 
     __device__ __forceinline__ void keep_better(Score other_score, int other_index) {
-        if (other_score < score || (other_score == score && other_index < index)) score = other_score, index = other_index;
+        if (other_score < score || (other_score == score && other_index < index))
+            score = other_score, index = other_index;
     }
 
     __device__ __forceinline__ void keep_best_of_warp() {
@@ -31,8 +32,8 @@ struct __align__(16) FourScores {
 // A block takes one tree, and leaves its sums cleared for the next step.
 extern "C" __global__ void __launch_bounds__(CHOOSE_THREADS)
     choose_candidates(int* __restrict__ trial, int* all_sums, int wirings, const unsigned char* __restrict__ functions,
-                      int function_count, const int* __restrict__ lottery, int tickets,
-                      const int* __restrict__ patches, long long* __restrict__ changes, const long long* __restrict__ units,
+                      int function_count, const int* __restrict__ lottery, int tickets, const int* __restrict__ patches,
+                      long long* __restrict__ changes, const long long* __restrict__ units,
                       const unsigned* __restrict__ plan, int replaced, int rewirings, int own_start) {
     extern __shared__ __align__(16) Score bounds[];
     __shared__ FourScores listed[SHORTLIST / 4][LEVELS * LEVELS][LEVELS];  // by left and right input, and output
@@ -46,8 +47,9 @@ extern "C" __global__ void __launch_bounds__(CHOOSE_THREADS)
         Score total = 0;
 #pragma unroll
         for (int limb = 0; limb < LIMBS; ++limb)
-            total += sums[(limb * TABLE_CELLS + ((value - 1) * LEVELS + kept) * SCALE + output - 1) * wirings + wiring] *
-                     ((Score)1 << (TABLE_BITS * limb));
+            total +=
+                sums[(limb * TABLE_CELLS + ((value - 1) * LEVELS + kept) * SCALE + output - 1) * wirings + wiring] *
+                ((Score)1 << (TABLE_BITS * limb));
         return total;
     };
 
@@ -88,12 +90,14 @@ extern "C" __global__ void __launch_bounds__(CHOOSE_THREADS)
     __syncthreads();
     for (int item = threadIdx.x; item < SHORTLIST * LEVELS * LEVELS * LEVELS; item += CHOOSE_THREADS) {
         const int place = item % SHORTLIST, output = item / SHORTLIST % LEVELS, pair = item / SHORTLIST / LEVELS;
-        const int value = replaced & 1 ? pair % LEVELS : pair / LEVELS, kept = replaced & 1 ? pair / LEVELS : pair % LEVELS;
+        const int value = replaced & 1 ? pair % LEVELS : pair / LEVELS,
+                  kept = replaced & 1 ? pair / LEVELS : pair % LEVELS;
         Score sum = 0;
         if (output && place < places) {
             sum = value ? sum_at(value, kept, output, shortlist[place]) : sum_at(1, kept, output, rewirings + 1);
 #pragma unroll
-            for (int other = 1; other < LEVELS; ++other) sum -= value ? 0 : sum_at(other, kept, output, shortlist[place]);
+            for (int other = 1; other < LEVELS; ++other)
+                sum -= value ? 0 : sum_at(other, kept, output, shortlist[place]);
         }
         listed[place / 4][pair][output].of[place % 4] = sum;
     }
@@ -121,7 +125,8 @@ extern "C" __global__ void __launch_bounds__(CHOOSE_THREADS)
         }
         if (item == present) present_score = scores[0];
 #pragma unroll
-        for (int index = 0; index < 4; ++index) best.keep_better(scores[index], (4 * quartet + index) * function_count + function);
+        for (int index = 0; index < 4; ++index)
+            best.keep_better(scores[index], (4 * quartet + index) * function_count + function);
     }
     best.keep_best_of_warp();
     if (threadIdx.x % 32 == 0) warp_best[threadIdx.x / 32] = best;

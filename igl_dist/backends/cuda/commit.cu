@@ -8,11 +8,10 @@
 
 static_assert(WARPS == PREFIXES, "each warp of a block measures one prefix");
 
-#define BATCH_ARGUMENTS                                                                                  \
-    int* __restrict__ batch_scores, const int* __restrict__ targets, const int* __restrict__ weights,    \
-        const int* __restrict__ sizes, int pitch, int step, int reach,                                   \
-        const unsigned char* __restrict__ values, const int* __restrict__ factors,                       \
-        const int* __restrict__ offsets, int proposals, int cells
+#define BATCH_ARGUMENTS                                                                                          \
+    int *__restrict__ batch_scores, const int *__restrict__ targets, const int *__restrict__ weights,            \
+        const int *__restrict__ sizes, int pitch, int step, int reach, const unsigned char *__restrict__ values, \
+        const int *__restrict__ factors, const int *__restrict__ offsets, int proposals, int cells
 
 struct Proposals {
     const unsigned char *after, *before;  // at one sample
@@ -42,7 +41,8 @@ struct Proposals {
             for (int first = start; first < stop; first += 8) {
                 int rows[8], moves[8];
 #pragma unroll
-                for (int index = 0; index < 8; ++index) rows[index] = order[min(first + index, stop - 1)] * cells + cell;
+                for (int index = 0; index < 8; ++index)
+                    rows[index] = order[min(first + index, stop - 1)] * cells + cell;
 #pragma unroll
                 for (int index = 0; index < 8; ++index) moves[index] = first + index < stop ? move(rows[index]) : 0;
 #pragma unroll
@@ -52,8 +52,10 @@ struct Proposals {
     }
 };
 
-#define PROPOSALS_AT(sample) \
-    Proposals { values + sample, values + (long long)proposals * cells * pitch + sample, factors, offsets, pitch, cells }
+#define PROPOSALS_AT(sample)                                                                                    \
+    Proposals {                                                                                                 \
+        values + sample, values + (long long)proposals * cells * pitch + sample, factors, offsets, pitch, cells \
+    }
 
 __device__ __forceinline__ int prefix_length(int index, int count) {
     const int share = PREFIX_SHARES >> (5 * max(index, 0)) & 31;
@@ -61,7 +63,8 @@ __device__ __forceinline__ int prefix_length(int index, int count) {
 }
 
 // The warp's sum of some proposals' offsets.
-__device__ __forceinline__ void sum_offsets(int (&sums)[SCORES], const int* offsets, const int* order, int start, int stop) {
+__device__ __forceinline__ void sum_offsets(int (&sums)[SCORES], const int* offsets, const int* order, int start,
+                                            int stop) {
     FOR_EACH_SCORE(index) sums[index] = 0;
     for (int place = start + threadIdx.x % 32; place < stop; place += 32)
         FOR_EACH_SCORE(index) sums[index] += offsets[order[place] * SCORES + index];
@@ -80,7 +83,8 @@ __device__ __forceinline__ void add_earlier_warps(int (&scores)[SCORES]) {
         for (int index = warp; index < EXCHANGED_SCORES && first + index < SCORES; index += WARPS) {
             int total = 0;
 #pragma unroll
-            for (int other = 0; other < WARPS; ++other) exchange[index][other][lane] = total += exchange[index][other][lane];
+            for (int other = 0; other < WARPS; ++other)
+                exchange[index][other][lane] = total += exchange[index][other][lane];
         }
         __syncthreads();
 #pragma unroll
@@ -206,6 +210,7 @@ extern "C" __global__ void __launch_bounds__(SAMPLE_TILE)
         FOR_EACH_SCORE(index) scores[index] += own_offsets[index];
         PROPOSALS_AT(sample).add_rows(scores, order, start, stop);
         add_earlier_warps(scores);
-        if (warp == WARPS - 1) FOR_EACH_SCORE(index) batch_scores[(long long)index * pitch + sample] = scores[index];
+        if (warp == WARPS - 1)
+            FOR_EACH_SCORE(index) batch_scores[(long long)index * pitch + sample] = scores[index];
     }
 }

@@ -9,9 +9,7 @@ __device__ __forceinline__ unsigned mix(unsigned value) {
     return value ^ (value >> 16);
 }
 
-__device__ __forceinline__ unsigned draw(unsigned key, unsigned index) {
-    return mix(mix(key) + index * 0x9E3779B9u);
-}
+__device__ __forceinline__ unsigned draw(unsigned key, unsigned index) { return mix(mix(key) + index * 0x9E3779B9u); }
 
 // The warp's sum of values under 2^47 in size, as two 32-bit hardware reductions.
 __device__ __forceinline__ long long warp_sum(long long value) {

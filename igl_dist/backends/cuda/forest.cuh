@@ -30,7 +30,8 @@ struct __align__(16) Tree {
         unsigned signals[GENES];
         read_ports(signals, levels);
 #pragma unroll
-        for (int node = PORTS - 1; node; --node) signals[node] = apply(tables[node], signals[2 * node], signals[2 * node + 1]);
+        for (int node = PORTS - 1; node; --node)
+            signals[node] = apply(tables[node], signals[2 * node], signals[2 * node + 1]);
         return signals[1];
     }
 };
@@ -63,7 +64,8 @@ struct OtherChannels {
 
     __device__ __forceinline__ OtherChannels(const int* lottery, int count, const int* patches, unsigned wave_key,
                                              int replaced, int tree)
-        : tickets(lottery + patches[tree / WIRING_GROUP] * count), count(count),
+        : tickets(lottery + patches[tree / WIRING_GROUP] * count),
+          count(count),
           key(draw(draw(wave_key, replaced), tree / WIRING_GROUP)) {}
 
     __device__ __forceinline__ int operator[](int wiring) const { return tickets[__umulhi(draw(key, wiring), count)]; }

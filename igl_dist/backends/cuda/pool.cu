@@ -114,8 +114,11 @@ extern "C" __global__ void __launch_bounds__(THREADS)
         bool present = first + (int)threadIdx.x < layout.slots && row >= 0 && row < layout.rows;
         unsigned key = draw(keys[2], slot);
         targets[first + threadIdx.x] = present ? row_targets[row] : (int)VOID_TARGET;
-        slots[threadIdx.x] = {measurements + (long long)(!present ? 0 : layout.streamed ? first + threadIdx.x : row) * width, draw(key, NOISE),
-                              (int)(draw(key, MIRRORED) >> 31) & settings.mirror};
+        slots[threadIdx.x] = {measurements + (long long)(!present          ? 0
+                                                         : layout.streamed ? first + threadIdx.x
+                                                                           : row) *
+                                                 width,
+                              draw(key, NOISE), (int)(draw(key, MIRRORED) >> 31) & settings.mirror};
     }
     const int points = !warps ? 0 : settings.whole_pixels ? 1 : POINTS;
     for (int index = threadIdx.x; index < SLOTS_PER_BLOCK * points; index += THREADS) {
@@ -133,8 +136,12 @@ extern "C" __global__ void __launch_bounds__(THREADS)
         for (int offset = 0; offset < SLOTS_PER_BLOCK; offset += 16) {
             const Slot* own = slots + offset;
             auto plain = [&](int slot) { return (int)own[slot].row[source]; };
-            auto shifted = [&](int slot) { return pixel.shifted(own[slot].row, grids[offset + slot], own[slot].mirrored); };
-            auto warped = [&](int slot) { return pixel.warped(own[slot].row, grids[offset + slot], own[slot].mirrored); };
+            auto shifted = [&](int slot) {
+                return pixel.shifted(own[slot].row, grids[offset + slot], own[slot].mirrored);
+            };
+            auto warped = [&](int slot) {
+                return pixel.warped(own[slot].row, grids[offset + slot], own[slot].mirrored);
+            };
             *(uint4*)(levels + (long long)channel * pitch + first + offset) =
                 !warps                  ? channel_levels(settings, own, source, table, plain)
                 : settings.whole_pixels ? channel_levels(settings, own, source, table, shifted)

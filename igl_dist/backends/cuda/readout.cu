@@ -12,7 +12,9 @@ __device__ __forceinline__ int grade_value(int grade) {
     return grade < 0 ? -size : size;
 }
 
-__device__ __forceinline__ int shift_at(int place) { return grade_value(place < GRADES ? place - GRADES : place - GRADES + 1); }
+__device__ __forceinline__ int shift_at(int place) {
+    return grade_value(place < GRADES ? place - GRADES : place - GRADES + 1);
+}
 
 __device__ __forceinline__ TableScale table_scale(Loss loss, const int* sizes) {
     return TableScale::of(CLASSIFIES ? CROSS_ENTROPY : OBJECTIVE, loss, SCALE, sizes[SIZE_HEAVIEST]);
@@ -22,15 +24,16 @@ __device__ __forceinline__ unsigned grades_of(unsigned features) {
     if (SCALE == GRADES) return features;
     unsigned grades = 0;
 #pragma unroll
-    for (int index = 0; index < 4; ++index) grades |= (byte_of(features, index) * GRADES + SCALE / 2) / SCALE << (8 * index);
+    for (int index = 0; index < 4; ++index)
+        grades |= (byte_of(features, index) * GRADES + SCALE / 2) / SCALE << (8 * index);
     return grades;
 }
 
 // `table` is [COLUMNS, pitch]. Also clears the sums.
 extern "C" __global__ void __launch_bounds__(SAMPLE_TILE)
-    readout_table(signed char* __restrict__ table, int* __restrict__ sums, int features,
-                  const int* __restrict__ scores, const int* __restrict__ targets, const int* __restrict__ weights,
-                  const int* __restrict__ dithers, const int* __restrict__ sizes, int pitch, int step, int reach) {
+    readout_table(signed char* __restrict__ table, int* __restrict__ sums, int features, const int* __restrict__ scores,
+                  const int* __restrict__ targets, const int* __restrict__ weights, const int* __restrict__ dithers,
+                  const int* __restrict__ sizes, int pitch, int step, int reach) {
     for (int index = blockIdx.x * SAMPLE_TILE + threadIdx.x; index < features * (GRADES + 1) * COLUMNS;
          index += gridDim.x * SAMPLE_TILE)
         sums[index] = 0;
@@ -76,7 +79,8 @@ extern "C" __global__ void __launch_bounds__(SAMPLE_TILE)
     const int part = blockIdx.z * warps + threadIdx.x / 32, parts = gridDim.z * warps;
     const int start = step_edge(sizes[SIZE_PART_START], sizes[SIZE_PART_END], part, parts);
     const int stop = step_edge(sizes[SIZE_PART_START], sizes[SIZE_PART_END], part + 1, parts);
-    for (int index = threadIdx.x / 32; index < (GRADES + 1) * COLUMN_TILES * 4; index += warps) block_totals[index][lane] = 0;
+    for (int index = threadIdx.x / 32; index < (GRADES + 1) * COLUMN_TILES * 4; index += warps)
+        block_totals[index][lane] = 0;
     __syncthreads();
 
     int totals[GRADES + 1][COLUMN_TILES][4] = {};
@@ -122,8 +126,7 @@ extern "C" __global__ void __launch_bounds__(SAMPLE_TILE)
 extern "C" __global__ void propose_readout(int* __restrict__ factors, int* __restrict__ offsets, long long* changes,
                                            const int* __restrict__ sums, const int* __restrict__ weights,
                                            const int* __restrict__ rows, int features, int max_weight, int caution,
-                                           const int* __restrict__ sizes, int step,
-                                           int reach) {
+                                           const int* __restrict__ sizes, int step, int reach) {
     const int item = blockIdx.x * blockDim.x + threadIdx.x, feature = item / SCORES, score = item % SCORES;
     if (feature > features) return;
     const long long unit = table_scale(Loss{step, reach}, sizes).unit();
@@ -149,12 +152,15 @@ extern "C" __global__ void propose_readout(int* __restrict__ factors, int* __res
 #pragma unroll
         for (int grade = 0; grade <= GRADES; ++grade) {
             const int shift = grade - centre;
-            if (shift) up += own[grade * COLUMNS + GRADES + shift - (shift > 0)], down += own[grade * COLUMNS + GRADES - shift - (shift < 0)];
+            if (shift)
+                up += own[grade * COLUMNS + GRADES + shift - (shift > 0)],
+                    down += own[grade * COLUMNS + GRADES - shift - (shift < 0)];
         }
         if (down + up < cost)
             cost = down + up, lowest = min(down, up), best_direction = down <= up ? -1 : 1, best_centre = centre;
     }
-    if (2ll * lowest >= -(long long)max(cost, 0) * caution || abs(weight + best_direction) > max_weight) lowest = best_direction = 0;
+    if (2ll * lowest >= -(long long)max(cost, 0) * caution || abs(weight + best_direction) > max_weight)
+        lowest = best_direction = 0;
     factors[item] = best_direction;
     offsets[item] = -best_direction * grade_value(best_centre);
     atomic_add(changes + feature, lowest * unit);

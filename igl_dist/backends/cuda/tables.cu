@@ -35,7 +35,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
         const int level = (THREADS - 1 - threadIdx.x) / STRIDE, right = (THREADS - 1 - threadIdx.x) % STRIDE;
         unsigned selector = 0;
 #pragma unroll
-        for (int left = 0; left < STRIDE; ++left) selector |= (unsigned)output_of(1 << level, left, right) << (4 * left);
+        for (int left = 0; left < STRIDE; ++left)
+            selector |= (unsigned)output_of(1 << level, left, right) << (4 * left);
         selectors[level][right] = selector;
     }
     __syncthreads();
@@ -54,7 +55,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
         for (int node = PORTS - 1; node > 1; --node) {
             const bool on_edge = (node & (node - 1)) == 0;
             signals[node] = 0;
-            if (!on_edge || node > 1 << searched) signals[node] = apply(tree.tables[node], signals[2 * node], signals[2 * node + 1]);
+            if (!on_edge || node > 1 << searched)
+                signals[node] = apply(tree.tables[node], signals[2 * node], signals[2 * node + 1]);
         }
         // Chain evaluation: going down the chain, one byte permutation runs a node for all its left inputs.
 #pragma unroll
@@ -66,13 +68,15 @@ extern "C" __global__ void __launch_bounds__(THREADS)
                 const unsigned selector = selectors[level][byte_of(signals[(2 << level) + 1], index)];
                 const unsigned low = entries[index * WORDS], high = entries[index * WORDS + WORDS - 1];
 #pragma unroll
-                for (int part = 0; part < WORDS; ++part) entries[index * WORDS + part] = permute_bytes(low, high, selector >> (16 * part));
+                for (int part = 0; part < WORDS; ++part)
+                    entries[index * WORDS + part] = permute_bytes(low, high, selector >> (16 * part));
             }
         }
         unsigned at_zero = 0;
 #pragma unroll
         for (int part = 0; part < WORDS; ++part) {
-            unsigned losses[4] = {entries[part], entries[2 * WORDS + part], entries[WORDS + part], entries[3 * WORDS + part]};
+            unsigned losses[4] = {entries[part], entries[2 * WORDS + part], entries[WORDS + part],
+                                  entries[3 * WORDS + part]};
             transpose_bytes(losses);
             if (part == 0) at_zero = losses[0];
 #pragma unroll
@@ -99,9 +103,8 @@ extern "C" __global__ void __launch_bounds__(PRODUCT_THREADS, 1)
     table_sums(int* sums, int wirings, const unsigned char* __restrict__ planes,
                const unsigned char* __restrict__ levels, const unsigned char* __restrict__ ones, int pitch,
                const int* __restrict__ sizes, const int* __restrict__ lottery, int tickets,
-               const int* __restrict__ patches,
-               const unsigned* __restrict__ plan, int replaced, int rewirings, int own_start, int own_stop,
-               int tree_tiles, int row_tiles) {
+               const int* __restrict__ patches, const unsigned* __restrict__ plan, int replaced, int rewirings,
+               int own_start, int own_stop, int tree_tiles, int row_tiles) {
     constexpr int KEPT_SLICES = (LEVELS + KEPT_PER_WARP - 1) / KEPT_PER_WARP, OUTPUT_SLICES = SCALE / OUTPUTS_PER_WARP;
     constexpr int GROUP_TILES = WIRING_GROUP / 8;
     // Neighbouring warps share rows or trees, so most of their loads hit L1.
@@ -131,8 +134,9 @@ extern "C" __global__ void __launch_bounds__(PRODUCT_THREADS, 1)
     for (int index = 0; index < 2; ++index) {
         const int row = first_row + group + 8 * index;
         rows[index] = row < rewirings ? levels + (long long)others[row] * pitch
-                      : row < rewirings + 8 ? planes_of(first_tree + row - rewirings) + (long long)REPLACED_PLANE * pitch
-                                            : ones;
+                      : row < rewirings + 8
+                          ? planes_of(first_tree + row - rewirings) + (long long)REPLACED_PLANE * pitch
+                          : ones;
     }
     auto load = [&](int step) {
         const int sample = min(step, stop - PRODUCT_STEP) + 16 * quad;
@@ -151,7 +155,8 @@ extern "C" __global__ void __launch_bounds__(PRODUCT_THREADS, 1)
         for (int half = 0; half < 2; ++half) {
             unsigned one_hot[SCALE][4];
             one_hot_rows(one_hot, operands.rows, half, 1);
-            const unsigned selectors[2] = {as_selector(word_of(operands.kept, half, 0)), as_selector(word_of(operands.kept, half, 1))};
+            const unsigned selectors[2] = {as_selector(word_of(operands.kept, half, 0)),
+                                           as_selector(word_of(operands.kept, half, 1))};
 #pragma unroll
             for (int kept = 0; kept < KEPT_PER_WARP; ++kept) {
                 const int level = KEPT_SLICES == 1 ? kept : first_kept + kept;
@@ -161,7 +166,8 @@ extern "C" __global__ void __launch_bounds__(PRODUCT_THREADS, 1)
                     const unsigned losses[2] = {word_of(operands.losses[output], half, 0) & masks[0],
                                                 word_of(operands.losses[output], half, 1) & masks[1]};
 #pragma unroll
-                    for (int value = 0; value < SCALE; ++value) mma_u8s8(totals[kept][output][value], one_hot[value], losses);
+                    for (int value = 0; value < SCALE; ++value)
+                        mma_u8s8(totals[kept][output][value], one_hot[value], losses);
                 }
             }
         }
@@ -179,12 +185,16 @@ extern "C" __global__ void __launch_bounds__(PRODUCT_THREADS, 1)
 #pragma unroll
     for (int index = 0; index < 4; ++index) {
         const int row = first_row + group + 8 * (index / 2), column = 2 * quad + index % 2, tree = first_tree + column;
-        const int wiring = row < rewirings ? row : row == rewirings + column ? rewirings : row == rewirings + 8 ? rewirings + 1 : -1;
+        const int wiring = row < rewirings             ? row
+                           : row == rewirings + column ? rewirings
+                           : row == rewirings + 8      ? rewirings + 1
+                                                       : -1;
         if (wiring < 0 || tree < own_start || tree >= own_stop) continue;
         int* own = sums + ((tree - own_start) * LIMBS + limb) * (SCALE * LEVELS * SCALE) * wirings + wiring;
 #pragma unroll
         for (int cell = 0; cell < KEPT_PER_WARP * OUTPUTS_PER_WARP * SCALE; ++cell) {
-            const int kept = cell / SCALE / OUTPUTS_PER_WARP, output = cell / SCALE % OUTPUTS_PER_WARP, value = cell % SCALE;
+            const int kept = cell / SCALE / OUTPUTS_PER_WARP, output = cell / SCALE % OUTPUTS_PER_WARP,
+                      value = cell % SCALE;
             if (first_kept + kept < LEVELS)
                 atomicAdd(own + ((value * LEVELS + first_kept + kept) * SCALE + first_output + output) * wirings,
                           totals[kept][output][value][index]);

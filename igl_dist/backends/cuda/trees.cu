@@ -19,25 +19,29 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     for (int first = split * STAGED_TREES; first < *count; first += splits * STAGED_TREES) {
         const int staged = min(STAGED_TREES, *count - first);
         // Trees that have not grown yet give nothing.
-        if (!__syncthreads_or(threadIdx.x < staged && genes[(long long)(first + threadIdx.x) * GENES + 1] != ZERO)) continue;
+        if (!__syncthreads_or(threadIdx.x < staged && genes[(long long)(first + threadIdx.x) * GENES + 1] != ZERO))
+            continue;
         any = true;
         stage_trees(trees, staged, genes + (long long)first * GENES, functions, pitch);
         for (int index = threadIdx.x; index < STAGED_TREES * SCORES_PER_BLOCK; index += THREADS) {
             const int tree = index / SCORES_PER_BLOCK, score = index % SCORES_PER_BLOCK;
             const bool real = tree < staged && first_score + score < SCORES;
-            factors[tree / 4][score][tree % 4] = real ? weights[(long long)(first + tree) * SCORES + first_score + score] : 0;
+            factors[tree / 4][score][tree % 4] =
+                real ? weights[(long long)(first + tree) * SCORES + first_score + score] : 0;
         }
         __syncthreads();
         for (int tree = 0; tree < staged; tree += 4) {
             unsigned roots[4];
 #pragma unroll
-            for (int index = 0; index < 4; ++index) roots[index] = trees[min(tree + index, staged - 1)].root(own_levels);
+            for (int index = 0; index < 4; ++index)
+                roots[index] = trees[min(tree + index, staged - 1)].root(own_levels);
             transpose_bytes(roots);
 #pragma unroll
             for (int score = 0; score < SCORES_PER_BLOCK; ++score) {
                 const unsigned four = *(const unsigned*)factors[tree / 4][score];
 #pragma unroll
-                for (int index = 0; index < 4; ++index) totals[score][index] = dot_s8u8(four, roots[index], totals[score][index]);
+                for (int index = 0; index < 4; ++index)
+                    totals[score][index] = dot_s8u8(four, roots[index], totals[score][index]);
             }
         }
     }
@@ -50,7 +54,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     for (int score = 0; score < SCORES_PER_BLOCK; ++score) {
         const int own = threadIdx.x / 32 * 128 + threadIdx.x % 32;
         __syncwarp();
-        ((int4*)exchange)[threadIdx.x] = make_int4(totals[score][0], totals[score][1], totals[score][2], totals[score][3]);
+        ((int4*)exchange)[threadIdx.x] =
+            make_int4(totals[score][0], totals[score][1], totals[score][2], totals[score][3]);
         __syncwarp();
         if (first_score + score >= SCORES || sample >= stop) continue;
 #pragma unroll
@@ -68,7 +73,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     stage_trees(&tree, 1, genes + blockIdx.y * GENES, functions, pitch);
     const int start = whole ? 0 : sizes[SIZE_PART_START], stop = sizes[whole ? SIZE_END : SIZE_PART_END];
     __syncthreads();
-    for (int sample = start + 4 * (blockIdx.x * THREADS + threadIdx.x); sample < stop; sample += 4 * gridDim.x * THREADS)
+    for (int sample = start + 4 * (blockIdx.x * THREADS + threadIdx.x); sample < stop;
+         sample += 4 * gridDim.x * THREADS)
         *(unsigned*)(target + (long long)blockIdx.y * pitch + sample) = tree.root(levels + sample);
 }
 
@@ -76,13 +82,15 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     draw_seeds(unsigned long long* seeds, int wave, const int* __restrict__ scores, const int* __restrict__ targets,
                const int* __restrict__ dithers, const int* __restrict__ sizes, int pitch) {
     const int stop = min(sizes[SIZE_PART_END], sizes[SIZE_COUNT]);
-    for (int sample = sizes[SIZE_PART_START] + blockIdx.x * THREADS + threadIdx.x; sample < stop; sample += gridDim.x * THREADS) {
+    for (int sample = sizes[SIZE_PART_START] + blockIdx.x * THREADS + threadIdx.x; sample < stop;
+         sample += gridDim.x * THREADS) {
         const int dither = dithers[sample], target = targets[sample];
         long long highest = -(1ll << 62);
         int rival = 0;
 #pragma unroll 16
         for (int index = 0; index < SCORES; ++index) {
-            const long long standing = (long long)scores[(long long)index * pitch + sample] * SCORES + (index + dither) % SCORES;
+            const long long standing =
+                (long long)scores[(long long)index * pitch + sample] * SCORES + (index + dither) % SCORES;
             if (index != target && standing > highest) highest = standing, rival = index;
         }
         atomicMax(seeds + dither % wave, ((unsigned long long)dither << SEED_BITS | target) << SEED_BITS | rival);
@@ -117,7 +125,8 @@ extern "C" __global__ void adopt_trees(int* __restrict__ genes, int* __restrict_
                                        const int* __restrict__ accepted, const int* __restrict__ members) {
     const int trial = blockIdx.x, kept = accepted[trial] ? trial : gridDim.x + trial;
     for (int gene = threadIdx.x; gene < GENES; gene += blockDim.x)
-        genes[(long long)members[trial] * GENES + gene] = wave_genes[trial * GENES + gene] = wave_genes[kept * GENES + gene];
+        genes[(long long)members[trial] * GENES + gene] = wave_genes[trial * GENES + gene] =
+            wave_genes[kept * GENES + gene];
 }
 
 extern "C" __global__ void end_wave(int* __restrict__ wave_weights, const int* __restrict__ weights,
