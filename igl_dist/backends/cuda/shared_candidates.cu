@@ -74,6 +74,8 @@ extern "C" __global__ void choose_shared(int* __restrict__ trial, long long* lea
     in_order[threadIdx.x] = loss;
     __syncthreads();
     bool best = true;
-    for (int other = 0; other < CANDIDATES; ++other) best &= other < threadIdx.x ? loss < in_order[other] : loss <= in_order[other];
-    if (best && (gene < PORTS || loss <= least[blockIdx.x])) trial[blockIdx.x * GENES + gene] = value, least[blockIdx.x] = loss;
+    for (int other = 0; other < CANDIDATES; ++other)
+        best &= other < threadIdx.x ? loss < in_order[other] : loss <= in_order[other];
+    if (best && (gene < PORTS || loss <= least[blockIdx.x]))
+        trial[blockIdx.x * GENES + gene] = value, least[blockIdx.x] = loss;
 }

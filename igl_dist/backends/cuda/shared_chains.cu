@@ -47,7 +47,9 @@ struct Chain {
     // For the four levels in the low half of `levels`.
     __device__ __forceinline__ unsigned at(unsigned levels) const { return permute_bytes(low, high, levels); }
 
-    __device__ __forceinline__ Chain below(unsigned outputs) const { return {at(outputs), WIDE ? at(outputs >> 16) : 0}; }
+    __device__ __forceinline__ Chain below(unsigned outputs) const {
+        return {at(outputs), WIDE ? at(outputs >> 16) : 0};
+    }
 };
 
 // Eight pixels of one frame, from a bit offset on.
@@ -175,7 +177,8 @@ template <bool TAPS> __device__ __forceinline__ void evaluate(EVALUATE_ARGUMENTS
     const long long tree = blockIdx.x;
     const int lane = threadIdx.x % 32, warp = __shfl_sync(FULL_WARP, threadIdx.x / 32, 0), warps = blockDim.x / 32;
     const int quads = (cell_count + 3) / 4;
-    for (int word = threadIdx.x; word < PLAN_WORDS; word += blockDim.x) ((int*)&plan)[word] = ((const int*)(plans + tree))[word];
+    for (int word = threadIdx.x; word < PLAN_WORDS; word += blockDim.x)
+        ((int*)&plan)[word] = ((const int*)(plans + tree))[word];
 
     for (long long tile = blockIdx.y; 32 * tile < sizes[SIZE_END]; tile += gridDim.y) {
         const int sample = 32 * tile + lane;
