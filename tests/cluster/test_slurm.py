@@ -56,7 +56,8 @@ def test_a_job_is_warned_of_its_time_limit_requeued_and_finished(slurm, tmp_path
     slurm.run("scontrol", "update", f"JobId={job}", "TimeLimit=2")
     wait_until(lambda: slurm.field(job, "State") in ("PENDING", *ENDED), "the job has left its node")
     assert slurm.field(job, "State") == "PENDING", log_of(tmp_path, job)
-    slurm.run("scontrol", "update", f"JobId={job}", "TimeLimit=20", "StartTime=now")  # no two-minute rest
+    # Shorten the two-minute rest. A restart within the second of the requeue would get a revoked credential.
+    slurm.run("scontrol", "update", f"JobId={job}", "TimeLimit=20", "StartTime=now+5")
     wait_until(lambda: slurm.field(job, "State") in ENDED, "the job has ended")
 
     run = tmp_path / AWKWARD
