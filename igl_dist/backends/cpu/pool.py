@@ -121,17 +121,23 @@ def fill(
         places[column] = column * (WARP_GRID - 1) * 256 // max(width - 1, 1)
     grid, lanes = np.zeros((2, WARP_GRID, WARP_GRID), np.int64), np.zeros((2, LANES), np.uint32)
     scratch = (grid, places, np.zeros((height + 4) * (width + 4), np.uint8), lanes)
-    block = np.zeros((BLOCK, count + LANES), np.uint8)
+    block, picked = np.zeros((BLOCK, count + LANES), np.uint8), np.zeros(BLOCK, np.int64)
 
     for first in range(start, stop, BLOCK):
         for sample in range(BLOCK):
             slot = first_slot + first + sample
             turn = ((draw(keys[0], slot // copies) * group >> 32) + keys[1]) % group
-            row = slot // copies * group + turn - first_row
+            picked[sample] = slot // copies * group + turn - first_row
+        # Rows of large data lie far apart. Touched in a loop this short, their cache misses overlap.
+        for sample in range(BLOCK):
+            row = picked[sample]
+            if 0 <= row < row_count:
+                targets[first + sample], block[sample, 0] = row_targets[row], measurements[row, 0]
+        for sample in range(BLOCK):
+            slot, row = first_slot + first + sample, picked[sample]
             if first + sample >= slots or not 0 <= row < row_count:
                 targets[first + sample] = VOID
                 continue
-            targets[first + sample] = row_targets[row]
             key, values, source = draw(keys[2], slot), block[sample], measurements[row]
             if share or mirror:
                 warp(values, source, settings, key, scratch)
