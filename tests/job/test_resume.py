@@ -23,6 +23,7 @@ def contents(folder):
 
 @pytest.mark.parametrize("wave", [1, 4, 6, 7])
 def test_a_signal_in_either_fit_resumes_to_the_same_model(run, signal_at, tmp_path, wave):
+    handler = signal.getsignal(signal.SIGTERM)  # Dash installs one when another test builds an app.
     whole = run(REFIT, name="whole")
     assert whole["waves"] > 8
     signal_at(wave, signal.SIGTERM)
@@ -34,7 +35,7 @@ def test_a_signal_in_either_fit_resumes_to_the_same_model(run, signal_at, tmp_pa
     assert (resumed["digest"], resumed["work"]["commits"]) == (whole["digest"], whole["work"]["commits"])
     assert len(read_records(tmp_path / "run", "refit")) == 1
     assert_each_step_once(tmp_path / "run")
-    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    assert signal.getsignal(signal.SIGTERM) == handler
 
 
 @pytest.mark.parametrize("changes", [{}, REFIT])
