@@ -5,18 +5,20 @@ SIGUSR1 and wait.
 """
 
 import ctypes
-import os
 import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Mapping, Sequence
-from types import FrameType
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import IO
 
 PR_SET_PDEATHSIG = 1
 STOPPED_STATUS = 75
-NOTICE = b"Stopping at the next checkpoint. Another Ctrl-C ends the job at once.\n"
+# A launcher drops a signal that comes before it has started its ranks, so an early one is held this long.
+STARTUP_SECONDS = 1.0
+POLL_SECONDS = 0.05
+NOTICE = "Stopping at the next checkpoint. Another Ctrl-C ends the job at once."
 
 
 class Signalled(KeyboardInterrupt):
@@ -30,36 +32,49 @@ class Signalled(KeyboardInterrupt):
 def supervise(command: Sequence[str], environment: Mapping[str, str], log: IO[bytes] | None) -> int:
     """The launcher's exit status. Raises Signalled instead, if a signal came meanwhile."""
     received: list[int] = []
-    launcher = subprocess.Popen(
-        command,
-        env=environment,
-        stdin=subprocess.DEVNULL,
-        stdout=log,
-        stderr=log,
-        start_new_session=True,  # The terminal's Ctrl-C must not reach it.
-        preexec_fn=_ending_with_parent(),
-    )
+    # Caught before the fork, whose hooks would swallow a KeyboardInterrupt.
+    with _catching(received):
+        launcher = subprocess.Popen(
+            command,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,  # The terminal's Ctrl-C must not reach it.
+            preexec_fn=_ending_with_parent(),
+        )
+        passed_on, seconds = 0, STARTUP_SECONDS
+        while not _ends_within(launcher, seconds):
+            for number in received[passed_on:]:
+                insists = number == signal.SIGINT and signal.SIGINT in received[:passed_on]
+                launcher.send_signal(signal.SIGTERM if insists else signal.SIGUSR1)
+                if number == signal.SIGINT and not insists:
+                    print(NOTICE, file=sys.stderr, flush=True)
+                passed_on += 1
+            seconds = POLL_SECONDS
+    if received:
+        raise Signalled(launcher.returncode)
+    return launcher.returncode
 
-    def pass_on(number: int, _: FrameType | None) -> None:
-        insists = number == signal.SIGINT and signal.SIGINT in received
-        received.append(number)
-        launcher.send_signal(signal.SIGTERM if insists else signal.SIGUSR1)
-        if number == signal.SIGINT and not insists:
-            os.write(2, NOTICE)  # `print` is not safe in a signal handler.
 
+def _ends_within(launcher: subprocess.Popen[bytes], seconds: float) -> bool:
+    with suppress(subprocess.TimeoutExpired):
+        launcher.wait(seconds)
+    return launcher.returncode is not None
+
+
+@contextmanager
+def _catching(received: list[int]) -> Iterator[None]:
     replaced = {}
     if threading.current_thread() is threading.main_thread():
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP):
             if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-                replaced[number] = signal.signal(number, pass_on)
+                replaced[number] = signal.signal(number, lambda caught, _: received.append(caught))
     try:
-        status = launcher.wait()
+        yield
     finally:
         for number, handler in replaced.items():
             signal.signal(number, handler)
-    if received:
-        raise Signalled(status)
-    return status
 
 
 def _ending_with_parent() -> Callable[[], object] | None:

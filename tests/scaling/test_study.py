@@ -14,7 +14,7 @@ from igl_dist.errors import InputError
 from igl_dist.parallel.cores import core_quota, usable_cores
 from igl_dist.scaling import scale
 from tests.cluster.jobs import single_rank_digest, write_cluster
-from tests.job.processes import DATA, SETTINGS, finish, igl, start, summary, tiny
+from tests.job.processes import DATA, SETTINGS, TIMEOUT, finish, igl, start, summary, tiny
 
 INTERFACE_COLUMNS = (
     "ranks,shard,nodes,threads,seconds,spread,speedup,compute,communication,wait,bytes,digest,kind"
@@ -87,29 +87,35 @@ def test_a_stray_digest_is_reported(strong, tmp_path):
     assert "2 ranks, shard candidates gave the digest 000" in problem and "one digest" not in str(report)
 
 
+def cluster_with_hook(folder, on_two_ranks):
+    """A cluster file whose ranks first run a shell command, if there are two of them."""
+    python = folder / "python"
+    hook = f'if [ "$PMI_SIZE" = 2 ]; then {on_two_ranks}; fi'
+    python.write_text(f'#!/bin/sh\n{hook}\nexec "{sys.executable}" "$@"')
+    python.chmod(0o755)
+    return write_cluster(folder, launcher="mpich", hosts={"ranks": 3}, environment={"python": str(python)})
+
+
 def test_an_interrupted_study_continues_where_it_stopped(tmp_path):
-    command = ["scale", DATA, "--ranks", "1,2", "--repeats", "1", "--out", tmp_path, *tiny()]
+    out, waiting = tmp_path / "study", tmp_path / "waiting"
+    cluster = cluster_with_hook(tmp_path, f'touch "{waiting}"; exec sleep {TIMEOUT}')
+    command = ["scale", DATA, "--ranks=1,2", "--repeats=1", "--cluster", cluster, "--out", out, *tiny()]
     with start(*command) as job:
-        while not (tmp_path / "runs" / "2-auto-1.log").exists():
+        while not waiting.exists():
             assert job.poll() is None, finish(job).stderr
             time.sleep(0.02)
         job.send_signal(signal.SIGINT)
         assert finish(job).returncode == 75
-    (before,) = table(tmp_path)
+    (before,) = table(out)
+    cluster_with_hook(tmp_path, "true")
     done = igl(*command)
     assert done.returncode == 0 and "1 rank, run" not in done.stderr, done.stderr
-    first, second = table(tmp_path)
+    first, second = table(out)
     assert first == before and second["digest"] == before["digest"]
 
 
 def test_a_failed_point_is_reported_and_the_rest_are_kept(tmp_path):
-    python = tmp_path / "python"
-    unlucky = 'if [ "$PMI_SIZE" = 2 ]; then echo "Error: out of luck"; exit 1; fi'
-    python.write_text(f'#!/bin/sh\n{unlucky}\nexec "{sys.executable}" "$@"')
-    python.chmod(0o755)
-    cluster = write_cluster(
-        tmp_path, launcher="mpich", hosts={"ranks": 3}, environment={"python": str(python)}
-    )
+    cluster = cluster_with_hook(tmp_path, 'echo "Error: out of luck"; exit 1')
     out = tmp_path / "study"
     done = igl("scale", DATA, "--ranks=1,2,3", "--repeats=1", "--cluster", cluster, "--out", out, *tiny())
     assert done.returncode == 1 and "2 ranks, shard auto failed: out of luck" in done.stderr
