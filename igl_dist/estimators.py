@@ -1,7 +1,9 @@
 """scikit-learn estimators. They train in this process, on one device, without MPI."""
 
+import warnings
 from collections.abc import Mapping
 from contextlib import closing
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -19,9 +21,9 @@ from igl_dist.config import Config
 from igl_dist.config.job import JobOptions
 from igl_dist.config.loading import flatten, gather
 from igl_dist.data.arrays import InMemory
+from igl_dist.data.cells import tidy
 from igl_dist.data.preparation import prepare
 from igl_dist.errors import InputError
-from igl_dist.model.target import Target
 from igl_dist.search.problem import Problem
 from igl_dist.search.records import Result
 from igl_dist.search.trainer import Trainer
@@ -97,6 +99,8 @@ class _Estimator(BaseEstimator):
     def _targets(self, y: Any, inputs: Any, dtype: Any) -> NDArray[Any]:
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        if hasattr(y, "isna") and not np.any(y.isna()):
+            y = np.asarray(y)  # `check_array` would turn pandas' own integers and flags into floats.
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=dtype, input_name="y"), warn=True)
         check_consistent_length(inputs, y)
         return y
@@ -116,6 +120,10 @@ class _Estimator(BaseEstimator):
         settings = gather(self.config, (), plain)
         with closing(_open_device(JobOptions(**settings.get("job", {})))) as backend:
             prepared = prepare(InMemory(inputs, targets, "X"), settings, backend=backend)
+            if prepared.config.data.window and getattr(prepared.encoder.meter, "header", ()):
+                raise InputError("an estimator predicts each row; train on a sensor log with igl_dist.train")
+            for warning in prepared.warnings:
+                warnings.warn(warning, stacklevel=3)
             result = _run(prepared.problem, prepared.config, backend)
             self.validation_score_ = result.validation.score if result.validation else None
             if second := prepared.refit(result):
@@ -123,9 +131,11 @@ class _Estimator(BaseEstimator):
         self.config_, self.device_ = prepared.config, backend.name
         return prepared.model(result.network)
 
-    def _scores(self, X: Any) -> NDArray[np.int32]:
+    def _scores(self, X: Any) -> NDArray[Any]:
+        """A signal that is cut into windows gets their mean scores."""
         check_is_fitted(self, "model_")
-        return self.model_.scores(InMemory(self._inputs(X, reset=False), name="X"))
+        opened = self.model_.read(InMemory(self._inputs(X, reset=False), name="X"))
+        return opened.per_input(self.model_.scores(opened))
 
 
 def _open_device(options: JobOptions) -> Backend:
@@ -145,6 +155,17 @@ def _run(problem: Problem, config: Config, backend: Backend) -> Result:
     for _ in trainer.run():
         pass
     return trainer.result()
+
+
+def _column(inputs: Any, y: Any) -> str | None:
+    """The name of a series of targets, by which `igl eval` finds them in a table."""
+    name = getattr(y, "name", None)
+    names = [tidy(column) for column in getattr(inputs, "columns", ()) if isinstance(column, str)]
+    return tidy(name) or None if isinstance(name, str) and names and tidy(name) not in names else None
+
+
+def _naming(model: Model, **target: Any) -> Model:
+    return replace(model, target=model.target.model_copy(update=target))
 
 
 class IGLClassifier(ClassifierMixin, _Estimator):
@@ -177,7 +198,7 @@ class IGLClassifier(ClassifierMixin, _Estimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         inputs = self._inputs(X, reset=True)
-        y = self._targets(y, inputs, dtype=None)
+        column, y = _column(inputs, y), self._targets(y, inputs, dtype=None)
         check_classification_targets(y)
         classes, indices = np.unique(y, return_inverse=True)
         if len(classes) < 2:
@@ -189,10 +210,8 @@ class IGLClassifier(ClassifierMixin, _Estimator):
             ).tolist()
         model = self._train(inputs, indices, fixed)
         labels = tuple(map(str, classes.tolist()))
-        target = Target(
-            task="classify", labels=labels, integer_labels=y.dtype.kind in "iu", unit=model.target.unit
-        )
-        self.classes_, self.model_ = classes, Model(model.network, model.encoder, target)
+        self.classes_ = classes
+        self.model_ = _naming(model, column=column, labels=labels, integer_labels=y.dtype.kind in "iu")
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -210,9 +229,8 @@ class IGLRegressor(RegressorMixin, _Estimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         inputs = self._inputs(X, reset=True)
-        self.model_ = self._train(
-            inputs, self._targets(y, inputs, dtype=np.float64), {"data.task": "regress"}
-        )
+        model = self._train(inputs, self._targets(y, inputs, dtype=np.float64), {"data.task": "regress"})
+        self.model_ = _naming(model, column=_column(inputs, y))
         return self
 
     def predict(self, X: Any) -> NDArray[np.float64]:

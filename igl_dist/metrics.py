@@ -1,5 +1,6 @@
 """How good predictions are."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -42,10 +43,14 @@ def classification_report(
 
 def regression_report(truth: NDArray[np.float64], predicted: NDArray[np.float64]) -> dict[str, Any]:
     """As in scikit-learn, the R2 of a constant target is 1 if it is met exactly, and otherwise 0."""
-    squared, variance = float(np.square(predicted - truth).mean()), float(truth.var())
+    # A power of two changes no rounding, and keeps squares of huge or tiny values in range.
+    scale = math.ldexp(0.5, math.frexp(max(np.abs(truth).max(), np.abs(predicted).max()))[1])
+    truth, predicted = truth / scale, predicted / scale
+    squared = float(np.square(predicted - truth).mean())
+    variance = float(truth.var()) if np.ptp(truth) else 0.0
     return {
         "samples": len(truth),
         "r2": 1 - squared / variance if variance else float(squared == 0),
-        "rmse": squared**0.5,
-        "mae": float(np.abs(predicted - truth).mean()),
+        "rmse": scale * squared**0.5,
+        "mae": scale * float(np.abs(predicted - truth).mean()),
     }

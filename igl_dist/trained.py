@@ -1,6 +1,7 @@
 """A trained model: what `igl_dist.load` returns."""
 
 import os
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -84,16 +85,23 @@ class Model:
         reading = Reading(resolve({"data": options}).data, self.encoder.meter, self.target, labelled)
         return open_part(whole(data), reading)
 
+    def _open(self, data: Any, labelled: bool = False) -> "Dataset":
+        """Whoever calls `read` gets its `notes`. Anyone else is warned."""
+        opened = self.read(data, labelled=labelled)
+        for note in opened.notes if opened is not data else ():
+            warnings.warn(note, stacklevel=3)
+        return opened
+
     def inputs(self, data: Any) -> Iterator[Any]:
         """What the encoder's meter reads, in batches: the samples after parsing."""
-        opened, meter = self.read(data), self.encoder.meter
+        opened, meter = self._open(data), self.encoder.meter
         return (opened.inputs(meter, rows) for rows in opened.passes(meter, range(opened.rows)))
 
     def scores(self, data: Any, *, device: str = "cpu") -> NDArray[np.int32]:
         """The network's integer scores, [samples, classes] or [samples, 1]."""
         from igl_dist import inference
 
-        opened, meter, channels = self.read(data), self.encoder.meter, self.encoder.channel_map()
+        opened, meter, channels = self._open(data), self.encoder.meter, self.encoder.channel_map()
         step = max(1, LEVELS_PER_PASS // max(channels.channels, meter.measurements))
         parts = (range(opened.rows)[start : start + step] for start in range(0, opened.rows, step))
         with _gpu() if device == "cuda" and meter.kind == "signal" else nullcontext() as backend:
@@ -114,7 +122,7 @@ class Model:
         """What `igl eval --json` prints."""
         from igl_dist.data import targets
 
-        opened = self.read(data, labelled=True)
+        opened = self._open(data, labelled=True)
         if self.task == "regress":
             return metrics.regression_report(targets.true_values(opened), self.predict(opened, device=device))
         truth = targets.encode(opened, self.target)

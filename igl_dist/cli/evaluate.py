@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from igl_dist.cli.model_options import aligned, model_and_data, reading_options
+from igl_dist.cli.model_options import aligned, model_and_data, read_data
 from igl_dist.trained import load
 
 MAX_MATRIX_CLASSES = 30
@@ -18,9 +18,7 @@ LISTED_CONFUSIONS = 15
 def command(model_path: str, data: str, device: str, assignments: tuple[str, ...], as_json: bool) -> None:
     """Score MODEL, a run folder or a model file, on labelled DATA."""
     model = load(model_path)
-    report = model.evaluate(
-        model.read(data, labelled=True, options=reading_options(assignments)), device=device
-    )
+    report = model.evaluate(read_data(model, data, assignments, labelled=True), device=device)
     if as_json:
         click.echo(json.dumps(report))
     elif model.task == "regress":

@@ -6,7 +6,9 @@ from typing import Any
 import click
 
 from igl_dist.config.loading import flatten, gather
+from igl_dist.data.dataset import Dataset
 from igl_dist.errors import InputError
+from igl_dist.trained import Model
 
 READING_KEYS = tuple(
     f"data.{name}" for name in ("header", "separator", "decimal", "encoding", "sheet", "hop")
@@ -36,12 +38,15 @@ def model_and_data(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def reading_options(assignments: Sequence[str]) -> dict[str, Any]:
+def read_data(model: Model, data: str, assignments: Sequence[str], labelled: bool) -> Dataset:
     settings = gather(None, assignments)
     for key in flatten(settings):
         if key not in READING_KEYS:
             raise InputError(f"{key} is fixed by the model; --set takes {', '.join(READING_KEYS)}")
-    return dict(settings.get("data", {}))
+    opened = model.read(data, labelled=labelled, options=settings.get("data", {}))
+    for note in opened.notes:
+        click.echo(f"Warning: {printable(note)}", err=True)
+    return opened
 
 
 def printable(text: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from igl_dist.cli.model_options import model_and_data, reading_options
+from igl_dist.cli.model_options import model_and_data, read_data
 from igl_dist.data.cells import as_number
 from igl_dist.errors import InputError
 from igl_dist.trained import load
@@ -36,7 +36,7 @@ def command(
     model = load(model_path)
     if with_probabilities and model.task != "classify":
         raise InputError("a regression model has no probabilities")
-    opened = model.read(data, options=reading_options(assignments))
+    opened = read_data(model, data, assignments, labelled=False)
     scores = model.scores(opened, device=device)
     columns = {"prediction": model.target.predictions(scores).tolist(), **opened.origins()}
     risky = {text for cells in columns.values() for text in set(cells) if _is_formula(text)}

@@ -2,6 +2,7 @@
 
 import math
 import zipfile
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -14,7 +15,7 @@ from igl_dist.data.cells import Cells, array_cells
 from igl_dist.data.dataset import Dataset, Reading
 from igl_dist.data.images import ImageArray
 from igl_dist.data.rows import TableRows
-from igl_dist.data.table import Table, clean_names, column_name
+from igl_dist.data.table import Table, by_name, clean_names, column_name
 from igl_dist.data.targets import listing
 from igl_dist.errors import InputError
 
@@ -62,6 +63,9 @@ def archive_parts(path: Path) -> dict[str, ArchivePart]:
     files.check_archive(path)
     with zipfile.ZipFile(path) as archive:
         members = {name.removesuffix(".npy").lower(): name for name in archive.namelist()}
+
+    if "indptr" in members or {"row", "col", "format"} <= set(members):
+        raise InputError(f"{path} is a SciPy sparse matrix; load it in Python, and pass the matrix")
 
     def find(roles: tuple[str, ...], part: str) -> str | None:
         names = [
@@ -119,7 +123,10 @@ def open_memory(data: InMemory, reading: Reading) -> Dataset:
 
         table = frame_table(name, inputs)
         return open_table(table, reading, _truth(data, table.rows))
-    if isinstance(inputs, list | tuple) and inputs and isinstance(inputs[0], str):
+    first = inputs[0] if isinstance(inputs, list | tuple) and inputs else inputs
+    if isinstance(first, Mapping):
+        raise InputError(f"{name} is made of dicts; pass pandas.DataFrame(...) of it")
+    if isinstance(first, str):
         inputs = np.array(inputs, object)
     try:
         values = np.asarray(inputs)
@@ -167,8 +174,8 @@ def _array_table(name: str, values: NDArray[Any]) -> Table:
     if fields := values.dtype.names:
         if values.ndim != 1 or any(values.dtype[field].shape for field in fields):
             raise InputError(f"{name} has nested fields; a table needs one value in each")
-        named = zip(clean_names(name, fields), fields, strict=True)
-        return Table(name, {clean: array_cells(values[field]) for clean, field in named}, len(values), True)
+        cells = [array_cells(values[field]) for field in fields]
+        return Table(name, by_name(name, clean_names(fields), cells), len(values), named=True)
     values = values.reshape(len(values), -1)
     limits.check(name, values.shape[1], limits.MAX_COLUMNS, "columns")
     columns = {column_name(place): array_cells(values[:, place]) for place in range(values.shape[1])}

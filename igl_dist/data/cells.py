@@ -8,7 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from igl_dist.errors import InputError
+
 Rows = NDArray[np.int64]
+TRUTH_VALUES = {"false": 0.0, "true": 1.0}
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +96,28 @@ class NameCells(Cells):
 
     def content(self) -> bytes:
         return self.codes.tobytes() + repr(self.names).encode()
+
+
+class Unreadable(Cells):
+    """A column whose fault is raised only when it is used, so that an ignored or extra one does no harm."""
+
+    def __init__(self, rows: int, fault: str) -> None:
+        self.rows, self.fault = rows, fault
+
+    def __len__(self) -> int:
+        return self.rows
+
+    def take(self, rows: Rows) -> Cells:
+        raise InputError(self.fault)
+
+    def numbers(self) -> Parsed:
+        raise InputError(self.fault)
+
+    def distinct(self) -> tuple[NDArray[np.int64], list[str]]:
+        raise InputError(self.fault)
+
+    def content(self) -> bytes:
+        return b""
 
 
 def spell(value: Any) -> str:

@@ -28,17 +28,23 @@ def read_text(path: Path, encoding: str | None, notes: list[str]) -> bytes:
     except LookupError:
         raise InputError(f"data.encoding = {encoding!r} is not a known character set") from None
     except UnicodeError as error:
+        if encoding == "utf-8":
+            _check_is_text(path, content)
         line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise InputError(
             f"{path}, line {line}: the text is not valid {encoding}; if it is another character set, "
             "name it with --set data.encoding=NAME"
         ) from None
     content = content.removeprefix(codecs.BOM_UTF8)
-    if 20 * len(CONTROL.findall(content, 0, SAMPLE_BYTES)) > min(len(content), SAMPLE_BYTES):
-        raise InputError(f"{path} is not text, nor any other kind of data that igl reads")
+    _check_is_text(path, content)
     if b"\r" in content:
         content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return content.replace(b"\0", b"").rstrip(b"\x1a")
+
+
+def _check_is_text(path: Path, content: bytes) -> None:
+    if 20 * len(CONTROL.findall(content, 0, SAMPLE_BYTES)) > min(len(content), SAMPLE_BYTES):
+        raise InputError(f"{path} is not text, nor any other kind of data that igl reads")
 
 
 def _detect(path: Path, content: bytes, notes: list[str]) -> str:

@@ -92,6 +92,10 @@ class Dataset(ABC):
         """Columns that tell where each sample came from."""
         return {"file": self.files} if self.files else {}
 
+    def per_input(self, scores: NDArray[np.int32]) -> NDArray[Any]:
+        """One row of `scores` for each row or clip that was given, however it was cut into samples."""
+        return scores
+
     def split(self, share: float, strata: NDArray[np.int32], key: int) -> tuple[Selection, Selection]:
         """Training rows and validation rows."""
         held = hold_out(strata, self.groups, share, key)

@@ -13,12 +13,13 @@ import pyarrow.compute as pc
 from igl_dist.data import limits
 from igl_dist.data.headers import Row, is_blank
 from igl_dist.data.strings import StringCells, flags, grouped_number, string_array
-from igl_dist.data.table import Table, clean_names
+from igl_dist.data.table import Table, by_name, clean_names
 from igl_dist.errors import InputError
 
 CELLS_PER_CHUNK = 1 << 19
 MARK_SAMPLE = 2000
 MARKS = ".,"
+MARK_NAMES = {".": "point", ",": "comma"}
 
 
 @dataclass
@@ -104,45 +105,59 @@ def tabulate(grid: Grid, decimal: str | None, notes: list[str]) -> Table:
     for place in wanted if not filled.all() else ():
         columns[place] = columns[place].filter(filled)
 
-    kept = dict(zip(clean_names(str(path), [names[place] for place in wanted]), wanted, strict=True))
-    strings = {name: columns[place] for name, place in kept.items()}
-    marks = dict.fromkeys(strings, decimal) if decimal else _decimal_marks(grid, strings, notes)
-    cells = {name: StringCells(strings[name], marks[name]) for name in strings}
+    kept, strings = clean_names([names[place] for place in wanted]), [columns[place] for place in wanted]
+    cells = (
+        [StringCells(column, decimal) for column in strings]
+        if decimal
+        else _with_decimal_marks(grid, kept, strings, notes)
+    )
     numbers = np.flatnonzero(filled) + grid.skipped + 1
-    return Table(str(path), cells, len(numbers), grid.names is not None, numbers, notes=notes)
+    named = by_name(str(path), kept, cells)
+    return Table(str(path), named, len(numbers), grid.names is not None, numbers, notes=notes)
 
 
-def _decimal_marks(grid: Grid, columns: dict[str, Any], notes: list[str]) -> dict[str, str]:
-    """Each column's decimal mark: by its own cells, else by those of the others. 1,234 proves nothing."""
-    proofs: dict[str, dict[str, int]] = {}
-    doubtful: dict[str, str] = {}
-    for name, strings in columns.items():
-        sample = strings.take(np.arange(0, len(strings), max(1, len(strings) // MARK_SAMPLE)))
-        sample = pc.utf8_trim(sample, "+$€£¥% ")
-        reads = {
-            mark: flags(
-                pc.match_substring_regex(sample, rf"^-?\d*[{mark}]?\d+([eE].*)?$|{grouped_number(mark)}")
-            )
-            for mark in MARKS
-        }
-        numeric = 2 * (reads["."] | reads[","]).sum() > flags(pc.match_substring_regex(sample, r"\d")).sum()
-        proofs[name] = {
-            mark: numeric * int((reads[mark] & ~reads[MARKS.strip(mark)]).sum()) for mark in MARKS
-        }
-        either = reads["."] & reads[","] & flags(pc.match_substring(sample, ","))
-        if numeric and either.any() and not any(proofs[name].values()):
-            doubtful[name] = sample[int(either.argmax())].as_py()
-
-    proven = [mark for mark in MARKS if any(proof[mark] for proof in proofs.values())]
+def _with_decimal_marks(
+    grid: Grid, names: list[str], columns: list[Any], notes: list[str]
+) -> list[StringCells]:
+    """A column's decimal mark follows from its own cells, else from those of the others."""
+    evidence = [_evidence(strings) for strings in columns]
+    proven = [mark for mark in MARKS if any(proofs[mark] for proofs, _ in evidence)]
     usual = proven[0] if len(proven) == 1 else "."
-    if doubtful and len(proven) != 1:
-        name, cell = next(iter(doubtful.items()))
-        question = f"{grid.path}, column {name!r}: the comma in {cell!r} could mark decimals or thousands"
-        if grid.separator != ";" or proven:
-            raise InputError(f"{question}; say which with --set data.decimal=, or --set data.decimal=.")
-        notes.append(f"{question}; as the file uses semicolons, it was read as decimals (see data.decimal)")
+    # Semicolons come from countries that write 1.234,5.
+    continental = grid.separator == ";"
+    if continental and not proven and any("," in doubtful for _, doubtful in evidence):
         usual = ","
-    return {
-        name: max(MARKS, key=proof.__getitem__) if any(proof.values()) else usual
-        for name, proof in proofs.items()
+
+    cells, questions = [], []
+    for name, strings, (proofs, doubtful) in zip(names, columns, evidence, strict=True):
+        mark, doubt = max(MARKS, key=proofs.__getitem__) if any(proofs.values()) else usual, None
+        if doubtful and len(proven) != 1:
+            seen = min(doubtful)
+            question = (
+                f"{grid.path}, column {name!r}: the {MARK_NAMES[seen]} in {doubtful[seen]!r} "
+                "could mark decimals or thousands"
+            )
+            if seen == "," != usual:
+                doubt = f"{question}; say which with --set data.decimal=, or --set data.decimal=."
+            elif continental:
+                meaning = "decimals" if seen == usual else "thousands"
+                questions.append(f"{question}; it was read as {meaning} (see data.decimal)")
+        cells.append(StringCells(strings, mark, doubt))
+    notes += questions[:1]
+    return cells
+
+
+def _evidence(strings: Any) -> tuple[dict[str, int], dict[str, str]]:
+    """For each decimal mark, the cells that prove it; if none does, a cell such as 1,234 that holds it."""
+    sample = strings.take(np.arange(0, len(strings), max(1, len(strings) // MARK_SAMPLE)))
+    sample = pc.utf8_trim(sample, "+$€£¥% ")
+    reads = {
+        mark: flags(pc.match_substring_regex(sample, rf"^-?\d*[{mark}]?\d+([eE].*)?$|{grouped_number(mark)}"))
+        for mark in MARKS
     }
+    numeric = 2 * (reads["."] | reads[","]).sum() > flags(pc.match_substring_regex(sample, r"\d")).sum()
+    proofs = {mark: numeric * int((reads[mark] & ~reads[MARKS.strip(mark)]).sum()) for mark in MARKS}
+    if not numeric or any(proofs.values()):
+        return proofs, {}
+    holds = {mark: reads[mark] & flags(pc.match_substring(sample, mark)) for mark in MARKS}
+    return proofs, {mark: sample[int(held.argmax())].as_py() for mark, held in holds.items() if held.any()}

@@ -100,6 +100,10 @@ class Recordings(Dataset):
         names = {"file": [self.recordings[owner].name for owner in self.owners.tolist()]}
         return names | {"start": self._positions().tolist()} if self.window else names
 
+    def per_input(self, scores: NDArray[np.int32]) -> NDArray[Any]:
+        counts = np.bincount(self.owners)
+        return np.add.reduceat(scores, np.cumsum(counts) - counts, dtype=np.int64) / counts[:, None]
+
     def fingerprint(self) -> str:
         hasher = hashlib.sha256(self.lengths.tobytes())
         for recording in self.recordings:

@@ -25,7 +25,11 @@ MAX_CATEGORIES = 256
 PRESENCE_BYTES = 1 << 30
 MIN_PRESENCES = 16
 LOCAL_DATE = re.compile(r"\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d{2,4}\b")
-ROW_NUMBER_NAMES = (column_name(0), "id", "index", "row", "unnamed: 0", "#", "no", "no.")
+# Such as `id`, `order_id` and `PassengerId`, and what pandas calls an index that it has read back.
+IDENTIFIER_NAME = re.compile(r"(?i:(.*[ _.-])?id|index|row|unnamed: 0(\.\d+)?|#|no\.?)|.*[a-z]I[dD]")
+# In fewer rows, any column may fail to repeat by chance.
+MIN_IDENTIFIED_ROWS = 20
+MIN_TYPING_VALUES = 50
 
 
 def column_type(cells: Cells) -> ColumnType:
@@ -79,16 +83,19 @@ class TableRows(Dataset):
     def fit_meter(self, fitting: Fitting) -> TableMeter:
         table, options = self.table, fitting.options
         names = self.candidates(fitting)
-        if len(names) > 1 and self._numbers_the_rows(names[0]):
-            self.notes.append(f"column {names.pop(0)!r} is left out: it only numbers the rows")
+        if not names:
+            raise InputError(f"{self.name} has no column that the model could learn from")
         told: dict[str, ColumnType] = {table.require(name, "in data.texts"): "text" for name in options.texts}
         told |= {table.require(name, "in data.categories"): "category" for name in options.categories}
-        sample = fitting.rows[:TYPING_ROWS]
-        types = {name: told.get(name) or column_type(table.columns[name].take(sample)) for name in names}
+        identifiers = [name for name in names if name not in told and self._identifies_rows(name)]
+        if 0 < len(identifiers) < len(names):
+            self.notes.append(f"left out, as only numbering or naming the rows: {listing(identifiers)}")
+            names = [name for name in names if name not in identifiers]
+        types = {name: told.get(name) or self._column_type(name, fitting.rows) for name in names}
         for name in (
             name for name, kind in types.items() if kind in ("category", "text") and name not in told
         ):
-            texts = table.columns[name].take(sample[:50]).texts()
+            texts = table.columns[name].take(fitting.rows[:50]).texts()
             if 2 * sum(bool(LOCAL_DATE.match(text)) for text in texts) > len(texts):
                 self.notes.append(f"column {name!r} is not read as dates; write those like 2024-01-31")
         wordy = sum(kind in ("category", "text") for kind in types.values())
@@ -96,7 +103,8 @@ class TableRows(Dataset):
 
         fitted = [self._fit_column(name, kind, fitting, room) for name, kind in types.items()]
         columns = [column for column in fitted if column.knot_counts()]
-        if idle := [column.name for column in fitted if not column.knot_counts()]:
+        idle = [column.name for column in fitted if not column.knot_counts()]
+        if idle and not self.is_sparse:
             self.notes.append(f"left out, as constant or never repeating: {listing(idle)}")
         if not columns and table.from_file:
             raise InputError(f"{self.name} has no column that the model could learn from")
@@ -106,11 +114,31 @@ class TableRows(Dataset):
             return TableMeter(columns=tuple(columns), header=tuple(table.columns))
         return TableMeter(columns=tuple(columns), array_columns=len(table.columns))
 
-    def _numbers_the_rows(self, name: str) -> bool:
-        if not self.table.named or name.lower() not in ROW_NUMBER_NAMES:
+    def _identifies_rows(self, name: str) -> bool:
+        """A model that read such a column would learn how the file is sorted."""
+        table, leading = self.table, name.lower() == column_name(0)
+        if not table.named or not (leading or IDENTIFIER_NAME.fullmatch(name)):
             return False
-        values = self.table.columns[name].numbers().values.astype(np.float64)
-        return bool((np.diff(values) == 1).all())
+        cells = table.columns[name]
+        parsed = cells.numbers()
+        values = parsed.values.astype(np.float64)
+        if np.isfinite(values).all() and (np.diff(values) == 1).all():
+            return True
+        if self.rows < MIN_IDENTIFIED_ROWS:
+            return False
+        if parsed.bad.any():
+            return not leading and len(cells.distinct()[1]) == self.rows and bool(cells.dates().bad.any())
+        # A lone `column1` had no name, like the index that pandas writes.
+        suspect = not leading or (name == column_name(0) and column_name(1) not in table.columns)
+        return suspect and bool((values == np.rint(values)).all()) and len(np.unique(values)) == self.rows
+
+    def _column_type(self, name: str, rows: Rows) -> ColumnType:
+        sample = self.table.columns[name].take(rows[:TYPING_ROWS])
+        kind = column_type(sample)
+        if kind == "number" and np.isfinite(sample.numbers().values).sum() < MIN_TYPING_VALUES:
+            # The sample of a nearly empty column says too little.
+            return column_type(self.table.columns[name].take(rows))
+        return kind
 
     def _fit_column(self, name: str, kind: ColumnType, fitting: Fitting, room: int) -> Column:
         options = fitting.options

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from igl_dist.data import files, limits
@@ -25,6 +26,7 @@ from igl_dist.errors import InputError
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 RECORDS = (".jsonl", ".ndjson", ".json")
 RECORDS_PER_CHUNK = 8192
+SPREAD_OBJECT = re.compile(rb"\{[ \t]*\n")
 CELL_ADDRESS = re.compile(rb'c r="([A-Z]{1,3})(\d{1,7})"[^>]*(?<!/)>')
 
 
@@ -39,9 +41,21 @@ def read_table(path: Path, reading: Reading) -> Table:
         grid = _read_workbook(path, reading, notes)
     elif suffix in RECORDS:
         grid = _read_records(path, read_text(path, options.encoding, notes))
+        if reading.meter is None and len(grid.columns[0]) == 1:
+            raise InputError(
+                f"{path} holds a single JSON object; a table needs one for each row, "
+                "as pandas writes with orient='records'"
+            )
     else:
         grid = read_delimited(path, read_text(path, options.encoding, notes), reading)
-    return tabulate(grid, options.decimal, notes)
+    table = tabulate(grid, options.decimal, notes)
+    if not reading.labelled and table.row_numbers is not None:
+        # Predictions are matched to rows by their order.
+        gaps = np.diff(table.row_numbers) - 1
+        if gaps.any():
+            first = table.row_numbers[(gaps > 0).argmax()] + 1
+            notes.append(f"{gaps.sum():,} empty row(s) of {path}, from row {first} on, get no prediction")
+    return table
 
 
 def _read_workbook(path: Path, reading: Reading, notes: list[str]) -> Grid:
@@ -105,7 +119,10 @@ def _read_records(path: Path, content: bytes) -> Grid:
 def _records(path: Path, content: bytes) -> Iterator[dict[str, str]]:
     # Numbers stay as they were written, like the cells of a CSV file.
     decoder = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
-    in_array, number = content[:4096].lstrip().startswith(b"["), 0
+    start, number = content[:4096].lstrip(), 0
+    if SPREAD_OBJECT.match(start):
+        start, content = b"[", b"[" + content + b"]"
+    in_array = start.startswith(b"[")
     try:
         lines: Iterator[Any] = (
             decoder.decode(line.decode()) if line.strip() else {} for line in content.splitlines()

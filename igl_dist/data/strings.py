@@ -9,13 +9,18 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from igl_dist.data.cells import Cells, Parsed, Rows, spell
+from igl_dist.errors import InputError
 
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "nil", "?", "-", "--", ".")
 PLAIN_NUMBER = r"^-?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 DECORATION = r"^\+|\s*[$€£¥%]\s*"
-ISO_DATE = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?)?$"
+ISO_DATE = r"^\d{4}-\d\d?-\d\d?([T ]\d\d?:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?)?$"
 # 2024/01/31 and 31.01.2024. Whether 01/02/2024 is in January depends on the country, so it is not read.
-OTHER_DATES = ((r"^(\d{4})/(\d\d)/(\d\d)", r"\1-\2-\3"), (r"^(\d\d)\.(\d\d)\.(\d{4})", r"\3-\2-\1"))
+OTHER_DATES = (
+    (r"^(\d{4})/(\d\d?)/(\d\d?)", r"\1-\2-\3"),
+    (r"^(\d\d?)\.(\d\d?)\.(\d{4})", r"\3-\2-\1"),
+    (" UTC$", ""),
+)
 MICROSECONDS_PER_DAY = 86_400_000_000
 
 
@@ -37,10 +42,10 @@ def flags(mask: Any) -> NDArray[np.bool_]:
 
 
 class StringCells(Cells):
-    """`strings` is an Arrow array of trimmed text, without nulls."""
+    """`strings` is an Arrow array of trimmed text, without nulls. A `doubt` forbids reading numbers."""
 
-    def __init__(self, strings: Any, decimal: str = ".") -> None:
-        self.strings, self.decimal = strings, decimal
+    def __init__(self, strings: Any, decimal: str = ".", doubt: str | None = None) -> None:
+        self.strings, self.decimal, self.doubt = strings, decimal, doubt
 
     @classmethod
     def of(cls, values: Iterable[Any]) -> "StringCells":
@@ -50,7 +55,7 @@ class StringCells(Cells):
         return len(self.strings)
 
     def take(self, rows: Rows) -> Cells:
-        return StringCells(self.strings.take(rows), self.decimal)
+        return StringCells(self.strings.take(rows), self.decimal, self.doubt)
 
     def distinct(self) -> tuple[NDArray[np.int64], list[str]]:
         encoded = self.strings.dictionary_encode()
@@ -61,6 +66,8 @@ class StringCells(Cells):
         return pc.binary_join(whole, pa.scalar("\0", self.strings.type))[0].as_buffer().to_pybytes()
 
     def numbers(self) -> Parsed:
+        if self.doubt:
+            raise InputError(self.doubt)
         if self.decimal == ".":
             try:
                 return Parsed(self.strings.cast(pa.float64()).to_numpy(), np.zeros(len(self), bool))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from igl_dist.config.data import DataOptions
-from igl_dist.data.cells import Cells, Rows, tidy
+from igl_dist.data.cells import TRUTH_VALUES, Cells, Rows, Unreadable, tidy
 from igl_dist.data.targets import listing
 from igl_dist.errors import InputError
 
@@ -21,12 +21,17 @@ def column_name(place: int) -> str:
     return f"column{place + 1}"
 
 
-def clean_names(source: str, names: Sequence[str]) -> list[str]:
-    cleaned = [tidy(name) or column_name(place) for place, name in enumerate(names)]
-    for name, count in Counter(cleaned).items():
+def clean_names(names: Sequence[str]) -> list[str]:
+    return [tidy(name) or column_name(place) for place, name in enumerate(names)]
+
+
+def by_name(source: str, names: Sequence[str], columns: Sequence[Cells]) -> dict[str, Cells]:
+    named = dict(zip(names, columns, strict=True))
+    for name, count in Counter(names).items():
         if count > 1:
-            raise InputError(f"{source} has {count} columns named {name!r}; rename or remove all but one")
-    return cleaned
+            fault = f"{source} has {count} columns named {name!r}; rename or remove all but one"
+            named[name] = Unreadable(len(named[name]), fault)
+    return named
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,14 +114,21 @@ class Table:
         """A column's values, NaN where they are missing. A cell that holds something else is an error."""
         cells = self.columns[name].take(rows)
         parsed = cells.dates() if date else cells.numbers()
-        if parsed.bad.any():
-            place = int(parsed.bad.argmax())
+        if not parsed.bad.any():
+            return parsed.values
+        # A flag that was 0 or 1 in training may come as False or True.
+        codes, texts = cells.distinct()
+        flags = np.array([np.nan if date else TRUTH_VALUES.get(text.lower(), np.nan) for text in texts])[
+            codes
+        ]
+        if (bad := parsed.bad & np.isnan(flags)).any():
+            place = int(bad.argmax())
             raise InputError(
                 f"{self.where(int(rows[place]))}, column {name!r}: {cells.text(place)!r:.60} is not "
                 f"{'an ISO date' if date else 'a number'}, as the rest of the column is. Correct or "
                 "empty the cell, or train with the column in --ignore or in data.categories"
             )
-        return parsed.values
+        return np.where(parsed.bad, flags, parsed.values)
 
     def fingerprint(self) -> str:
         hasher = hashlib.sha256()

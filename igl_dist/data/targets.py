@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from igl_dist.data import limits
-from igl_dist.data.cells import Cells, NumberCells, Rows, as_number, tidy
+from igl_dist.data.cells import TRUTH_VALUES, Cells, NumberCells, Rows, as_number, tidy
 from igl_dist.data.dataset import Dataset
 from igl_dist.errors import InputError
 from igl_dist.model.target import Target
@@ -82,12 +82,10 @@ def encode(data: Dataset, target: Target) -> NDArray[np.int32]:
 
 
 def match(texts: list[str], known: tuple[str, ...]) -> NDArray[np.int32]:
-    """Each text's index in `known`. Failing that, "3.0" finds "3" and "TRUE" finds "True"."""
+    """Each text's index in `known`. Failing that, "3.0" finds "3", and "TRUE" finds "True" or "1"."""
 
     def meaning(text: str) -> Any:
-        if text.lower() in ("true", "false"):
-            return text.lower()
-        number = as_number(text)
+        number = TRUTH_VALUES.get(text.lower(), as_number(text))
         return (
             tidy(text) if math.isnan(number) or abs(number) >= 1e15 or PADDED_CODE.fullmatch(text) else number
         )

@@ -50,6 +50,8 @@ class TrainingPart:
             self.target = targets.fit_classes(data)
             strata = targets.encode(data, self.target)
         self.training, self.held = data.split(share * splits, strata, make_key(config.seed, Stream.SPLIT))
+        if share * splits and not len(self.held):
+            data.notes.append(f"{data.name} has too few samples or groups to hold any out for validation")
         rows = as_rows(self.training[: len(strata)])
         if regress:
             self.target = targets.fit_values(data, rows)

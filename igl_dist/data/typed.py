@@ -1,6 +1,7 @@
 """Tables whose columns already have types: Parquet files and data frames."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from igl_dist.data import files, limits
-from igl_dist.data.cells import Cells, NumberCells
+from igl_dist.data.cells import Cells, NumberCells, Unreadable
 from igl_dist.data.strings import StringCells
-from igl_dist.data.table import Table, clean_names, column_name
+from igl_dist.data.table import Table, by_name, clean_names, column_name
 from igl_dist.errors import InputError
 
 
@@ -52,12 +53,18 @@ def frame_table(name: str, frame: Any) -> Table:
     for place, (label, series) in enumerate(frame.items()):
         if hasattr(series, "sparse"):
             series = series.sparse.to_dense()
-        try:
-            column = pa.array(series, from_pandas=True)
-        except (pa.ArrowException, OverflowError, UnicodeError):  # values of several types
-            column = StringCells.of(series.astype(object).where(series.notna(), None)).strings
-        columns.append((str(label) if named else column_name(place), column))
+        columns.append((str(label) if named else column_name(place), _arrow_column(series)))
     return _table(name, columns, len(frame), from_file=False, named=named)
+
+
+def _arrow_column(series: Any) -> Any:
+    """Values of several types, and objects such as intervals and UUIDs, are read as they print."""
+    with suppress(pa.ArrowException, OverflowError, UnicodeError):
+        column = pa.array(series, from_pandas=True)
+        kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+        if not isinstance(kind, pa.BaseExtensionType) or pa.types.is_integer(kind.storage_type):
+            return column
+    return StringCells.of(series.astype(object).where(series.notna(), None)).strings
 
 
 def _table(
@@ -67,10 +74,8 @@ def _table(
         raise InputError(f"{name} holds no samples")
     flat = [part for label, column in columns for part in _cells(name, label, column)]
     limits.check(name, len(flat), limits.MAX_COLUMNS, "columns")
-    names = clean_names(name, [label for label, _ in flat])
-    return Table(
-        name, dict(zip(names, (cells for _, cells in flat), strict=True)), rows, named, from_file=from_file
-    )
+    names = clean_names([label for label, _ in flat])
+    return Table(name, by_name(name, names, [cells for _, cells in flat]), rows, named, from_file=from_file)
 
 
 def _is_text(kind: Any) -> bool:
@@ -79,8 +84,13 @@ def _is_text(kind: Any) -> bool:
 
 def _cells(source: str, name: str, column: Any) -> Iterator[tuple[str, Cells]]:
     """One column, or several from a structure or from lists of one length."""
+
+    def unreadable(what: str) -> Cells:
+        return Unreadable(len(column), f"{source}, column {name!r} holds {what}; remove it, or --ignore it")
+
     if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
+        chunks = getattr(column, "chunks", [column])
+        column = pa.chunked_array([chunk.dictionary_decode() for chunk in chunks], column.type.value_type)
     if _is_text(column.type):
         column = column.cast(pa.large_binary())
     column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
@@ -93,7 +103,8 @@ def _cells(source: str, name: str, column: Any) -> Iterator[tuple[str, Cells]]:
             pc.list_value_length(column).fill_null(-1).to_numpy() if hasattr(kind, "value_type") else [-1]
         )
         if not 0 <= np.min(lengths) == np.max(lengths) <= limits.MAX_COLUMNS:
-            raise InputError(f"{source}, column {name!r} holds lists of different lengths, or very long ones")
+            yield name, unreadable("lists of different lengths, or very long ones")
+            return
         for place in range(lengths[0]):
             yield from _cells(source, f"{name}.{place}", pc.list_element(column, place))
     elif pa.types.is_integer(kind) or pa.types.is_floating(kind):
@@ -106,9 +117,8 @@ def _cells(source: str, name: str, column: Any) -> Iterator[tuple[str, Cells]]:
         try:
             strings = pc.utf8_trim_whitespace(column.cast(pa.large_string()).fill_null(""))
         except pa.ArrowException:
-            raise InputError(
-                f"{source}, column {name!r} holds {kind}, which is not text or numbers"
-            ) from None
+            yield name, unreadable(f"{kind}, which is not text or numbers")
+            return
         longest = pc.max(pc.binary_length(strings)).as_py()
         limits.check(f"{source}, column {name!r}", longest, limits.MAX_CELL_BYTES, "bytes in one cell")
         yield name, StringCells(strings)

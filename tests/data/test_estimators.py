@@ -109,6 +109,27 @@ def test_probabilities_are_calibrated_despite_the_margin():
     assert fitted.predict_proba([[0], [1]])[:, 1] == pytest.approx([0.2, 0.8], abs=0.08)
 
 
+def test_a_signal_cut_into_windows_gets_one_prediction():
+    labels = np.arange(4) % 2
+    signals = np.sin(np.arange(3000) * (0.3 + labels[:, None, None]) + np.arange(4)[:, None, None])
+    fitted = IGLClassifier(**QUICK).fit(signals, labels)
+    assert fitted.model_.encoder.meter.window
+    assert np.array_equal(fitted.predict(signals), labels)
+    with pytest.raises(InputError, match="predicts each row"):
+        IGLClassifier(settings={"data.window": 8}, device="cpu").fit(
+            signals[:2, 0].T, np.arange(3000) // 1500
+        )
+
+
+def test_pandas_own_types_and_the_targets_name_are_kept():
+    frame = shop_table().assign(band=lambda table: pd.cut(table["price"], 2), shop=1)
+    frame["dear"] = frame["band"].cat.codes.astype("Int64")
+    with pytest.warns(UserWarning, match="left out, as constant.*'shop'"):
+        fitted = IGLClassifier(**QUICK).fit(frame[["band", "shop"]], frame["dear"])
+    assert fitted.model_.labels == ["0", "1"]
+    assert fitted.model_.evaluate(frame)["accuracy"] == 1
+
+
 def test_an_unknown_setting_is_named():
     with pytest.raises(InputError, match=r"did you mean 'augment\.noise'"):
         IGLRegressor(settings={"augment.nose": 1}).fit([[0], [1]], [0, 1])

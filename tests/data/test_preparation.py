@@ -145,6 +145,10 @@ def test_the_split_keeps_groups_whole_and_every_class_in_training(seed):
     assert not set(groups[held]) & set(groups[~held])
 
 
+def test_a_split_that_holds_nothing_out_is_reported():
+    assert "hold any out" in " ".join(prepared(shop_table().assign(shop=1), {"data.group": "shop"}).warnings)
+
+
 def test_the_fingerprint_follows_any_cell():
     frame = shop_table()
     changed = [
@@ -199,6 +203,7 @@ def test_ignored_columns_change_nothing():
         ("synthetic:ax3", {}, "should be like"),
         ("nowhere.csv", {}, "no file or folder 'nowhere.csv'"),
         (shop_table(), {"data.target": "Label"}, "did you mean 'label'"),
+        (shop_table()[["label"]], {"data.target": "label"}, "no column that the model could learn from"),
         (shop_table(), {"data.task": "regress"}, "column 'label': '.*' is not a number"),
     ],
 )

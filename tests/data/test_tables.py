@@ -10,11 +10,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from igl_dist.cli.main import main
 from igl_dist.data import limits
 from igl_dist.data.cells import array_cells
 from igl_dist.data.strings import StringCells
 from igl_dist.data.targets import choose_task
 from igl_dist.errors import InputError
+from igl_dist.metrics import regression_report
 from tests.data.samples import encoded, fit, prepared, reviews, shop_table
 
 FRAME = shop_table()
@@ -131,7 +133,8 @@ def test_a_headless_table_with_stray_quotes(save):
 
 def test_a_lone_column_of_text_keeps_its_commas_and_its_empty_cells(save):
     model = fit(pd.DataFrame(dict(zip(("text", "label"), reviews(), strict=True))))
-    predictions = model.predict(save('text\nLovely, really\n""\n\n"Dreadful; film"\n'))
+    with pytest.warns(UserWarning, match="1 empty row"):
+        predictions = model.predict(save('text\nLovely, really\n""\n\n"Dreadful; film"\n'))
     assert list(predictions) == list(model.predict(["Lovely really", "", "Dreadful film"]))
 
 
@@ -249,3 +252,71 @@ def test_a_value_in_a_sheets_far_corner_is_refused(tmp_path):
 def test_a_damaged_file_is_named(save, name):
     with pytest.raises(InputError, match=name):
         prepared(save(b"PK\x03\x04 and then nothing of use", name))
+
+
+@pytest.mark.parametrize("extra", ['note\n"1,234"', "note,note\n1,2"], ids=["ambiguous", "repeated"])
+def test_a_fault_in_an_extra_column_does_no_harm(save, model, extra):
+    names, cells = extra.split("\n")
+    assert list(model.predict(save(f"price,Price,town,weight,{names}\n2,5,Köln,3,{cells}\n"))) == ["büs"]
+
+
+@pytest.mark.parametrize("cells", [[[1], [1, 2]], [b"\xff", b"\xfe"]], ids=["lists", "bytes"])
+def test_a_column_that_cannot_be_read_can_be_ignored(tmp_path, model, cells):
+    path = tmp_path / "table.parquet"
+    FRAME.assign(other=cells * 150).to_parquet(path)
+    with pytest.raises(InputError, match="column 'other' holds"):
+        prepared(path)
+    assert encoded(path, {"data.ignore": ["other"]}) == encoded(FRAME)
+    assert np.array_equal(model.predict(path), model.predict(FRAME))
+
+
+def test_a_point_among_semicolons_is_not_guessed_silently(save):
+    warnings = prepared(save("size;label\n" + "1.234;a\n987;b\n" * 5)).warnings
+    assert any("the point in '1.234' could mark decimals or thousands" in warning for warning in warnings)
+
+
+def test_prediction_passes_on_the_readers_warnings(save, model, tmp_path, capsys):
+    path = save("price;Price;town;weight\n2,000;5;Köln;3\n;;;\n4;5;Köln;3\n")
+    model.save(tmp_path / "model")
+    with pytest.raises(SystemExit):
+        main(["predict", str(tmp_path / "model"), str(path)])
+    with pytest.warns(UserWarning) as caught:
+        model.predict(path)
+    for shown in (capsys.readouterr().err, " ".join(str(warning.message) for warning in caught)):
+        assert "'2,000' could mark decimals" in shown
+        assert "from row 3 on, get no prediction" in shown
+
+
+@pytest.mark.parametrize(("trained", "given"), [(bool, float), (int, bool)])
+def test_a_flag_may_be_spelt_either_way(trained, given):
+    frame = FRAME.assign(flag=FRAME["Price"] % 2 == 0, label=FRAME["Price"] % 2)
+    assert fit(frame.astype({"flag": trained})).evaluate(frame.astype({"flag": given}))["accuracy"] == 1
+
+
+@pytest.mark.parametrize("name", ["PassengerId", "order_id", ""])
+def test_an_identifier_is_left_out(save, name):
+    frame = FRAME.assign(**{name: np.argsort(np.argsort(FRAME["label"])) * 3})
+    assert encoded(save(frame[[name, *FRAME]].to_csv(index=False))) == encoded(FRAME)
+
+
+def test_a_nearly_empty_column_of_words_is_not_taken_for_numbers(monkeypatch):
+    monkeypatch.setattr("igl_dist.data.rows.TYPING_ROWS", 5)
+    ready = prepared(FRAME.assign(remark=["late"] * 4 + [None] * 296))
+    assert ready.encoder.meter.columns[-1].type == "category"
+
+
+def test_spellings_of_a_date():
+    cells = ["2024-01-05 09:00", "2024-1-5 9:00", "5.1.2024 09:00", "2024/1/5T09:00:00 UTC"]
+    assert StringCells.of(cells).dates().values.tolist() == [19727.375] * 4
+
+
+def test_one_json_object_can_be_predicted_but_is_no_table(save, model):
+    assert list(model.predict(save(FRAME.iloc[0].to_json(indent=2), "one.json"))) == [FRAME["label"][0]]
+    with pytest.raises(InputError, match="orient='records'"):
+        prepared(save(FRAME.to_json(), "columns.json"))
+
+
+@pytest.mark.parametrize("unit", [1e-300, 1e300])
+def test_r2_does_not_depend_on_the_unit(unit):
+    report = regression_report(np.array([1.0, 2, 3]) * unit, np.array([1.0, 2, 4]) * unit)
+    assert (report["r2"], report["rmse"] / unit) == pytest.approx((0.5, 3**-0.5))
