@@ -1,6 +1,7 @@
 """heartbeat.json, by which a reader tells a running job from one that crashed."""
 
 import os
+import queue
 import socket
 import threading
 import time
@@ -12,6 +13,8 @@ from typing import Any, Literal
 from igl_dist.runs import files
 
 BEAT_SECONDS = 1.0
+# A job may be failing because its disk hangs, and must still end.
+FAILURE_SECONDS = 10.0
 Ending = Literal["finished", "stopped", "failed"]
 
 
@@ -19,26 +22,22 @@ class Heartbeat:
     def __init__(self, folder: Path, details: Mapping[str, Any]) -> None:
         self._path = folder / files.HEARTBEAT
         self._content = {"format": files.FORMAT, "host": socket.gethostname(), "pid": os.getpid(), **details}
-        self._ended = threading.Event()
-        self._writing = threading.Lock()
+        self._endings: queue.SimpleQueue[dict[str, str]] = queue.SimpleQueue()
         self._write(state="running")
-        threading.Thread(target=self._beat, name="igl-heartbeat", daemon=True).start()
+        self._thread = threading.Thread(target=self._beat, name="igl-heartbeat", daemon=True)
+        self._thread.start()
 
     def end(self, state: Ending, error: str | None = None) -> None:
-        """The first ending stands. This never waits long, for it is also called when the disk hangs."""
-        if self._writing.acquire(timeout=BEAT_SECONDS):
-            try:
-                if not self._ended.is_set():
-                    self._ended.set()
-                    self._write(state=state, **({"error": error} if error else {}))
-            finally:
-                self._writing.release()
+        """The first ending stands. Any thread may call this."""
+        self._endings.put({"state": state, **({"error": error} if error else {})})
+        self._thread.join(FAILURE_SECONDS if state == "failed" else None)
 
     def _beat(self) -> None:
-        while not self._ended.wait(BEAT_SECONDS):
-            with self._writing:
-                if not self._ended.is_set():
-                    self._write(state="running")
+        while True:
+            try:
+                return self._write(**self._endings.get(timeout=BEAT_SECONDS))
+            except queue.Empty:
+                self._write(state="running")
 
     def _write(self, **state: str) -> None:
         with suppress(OSError):  # The metrics and the checkpoints report a full disk.

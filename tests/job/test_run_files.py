@@ -3,10 +3,12 @@
 import errno
 import fcntl
 import json
+import math
 import os
 import socket
 import subprocess
 import sys
+import threading
 import time
 
 import numpy as np
@@ -106,7 +108,7 @@ def test_a_dead_owner_on_this_host_is_not_waited_for(tmp_path, monkeypatch, with
     dead = subprocess.Popen([sys.executable, "-c", ""])
     dead.wait()
     write_beat(tmp_path, socket.gethostname(), dead.pid)
-    monkeypatch.setattr(time, "sleep", lambda seconds: pytest.fail("waited"))
+    monkeypatch.setattr(lock, "SILENCE_SECONDS", math.inf)
     FolderLock(tmp_path).release()
 
 
@@ -119,3 +121,19 @@ def test_a_heartbeat_from_another_host_locks_the_folder_while_it_beats(tmp_path,
     write_beat(tmp_path, "elsewhere", os.getpid())
     monkeypatch.setattr(lock, "SILENCE_SECONDS", 0.2)
     FolderLock(tmp_path).release()
+
+
+def test_an_ending_outlasts_a_beat_that_the_disk_holds_up(tmp_path, monkeypatch):
+    monkeypatch.setattr(heartbeat, "BEAT_SECONDS", 0.001)
+    beating, held, replace = heartbeat.Heartbeat(tmp_path, {}), threading.Event(), files.replace
+
+    def slow_replace(*arguments, **options):
+        held.set()
+        time.sleep(0.1)
+        replace(*arguments, **options)
+
+    monkeypatch.setattr(files, "replace", slow_replace)
+    held.wait()
+    beating.end("finished")
+    beating.end("failed", "too late")
+    assert json.loads((tmp_path / files.HEARTBEAT).read_text())["state"] == "finished"
