@@ -26,6 +26,11 @@ def core_quota(cgroup: Path = CGROUP) -> float:
     return math.inf
 
 
+def own_threads() -> int:
+    """For a process that shares its cores with no other rank."""
+    return max(1, int(min(len(usable_cores()), core_quota())))
+
+
 def fair_share(own: frozenset[int], on_host: Sequence[frozenset[int]], quota: float) -> float:
     """A rank's cores, divided among the ranks that may use them. `on_host` includes `own`."""
     return min(len(own) / sum(bool(own & cores) for cores in on_host), quota / len(on_host))

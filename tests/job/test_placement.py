@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from igl_dist.backends.cpu.backend import CpuBackend
 from igl_dist.config.job import JobOptions
 from igl_dist.errors import InputError
 from igl_dist.parallel.cores import core_quota
@@ -75,6 +76,12 @@ def test_a_containers_quota_is_read(tmp_path, text, cores):
     assert core_quota(tmp_path) == cores
 
 
+def test_a_backend_on_its_own_keeps_within_the_quota(monkeypatch):
+    monkeypatch.setattr("igl_dist.parallel.cores.usable_cores", lambda: frozenset(range(64)))
+    monkeypatch.setattr("igl_dist.parallel.cores.core_quota", lambda: 3.5)
+    assert CpuBackend().threads == 3
+
+
 def fake_cupy(monkeypatch, visible, major=9):
     runtime = SimpleNamespace(
         getDeviceCount=lambda: len(visible),
@@ -129,6 +136,7 @@ def test_nvml_finds_the_gpu_by_pci_id_and_leaves_out_what_it_lacks(monkeypatch):
         nvmlDeviceGetTotalEnergyConsumption=lambda gpu: next(energy),
     )
     monkeypatch.setitem(sys.modules, "pynvml", nvml)
+    monkeypatch.setattr("igl_dist.parallel.nvml.READING_SECONDS", 500)  # A first reading and a last, no more.
     meter = GpuMeter("b")
     meter.close()
     assert meter.latest.pop("energy_joules") in (2, 4)

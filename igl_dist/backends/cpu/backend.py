@@ -1,6 +1,5 @@
 """Runs Numba kernels on a pool of threads."""
 
-import os
 import platform
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from igl_dist.backends.base import SAMPLE_TILE, Backend, tile_share
+from igl_dist.parallel.cores import own_threads
 
 
 def processor_name() -> str:
@@ -20,16 +20,12 @@ def processor_name() -> str:
     return platform.processor() or platform.machine()
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 class CpuBackend(Backend):
     """Plain threads over kernels that release the GIL compile much faster than Numba's parallel loops."""
 
     def __init__(self, threads: int | None = None) -> None:
         super().__init__("cpu", processor_name())
-        self.threads = threads or usable_cores()
+        self.threads = threads or own_threads()
         self._workers = ThreadPoolExecutor(max(self.threads - 1, 1), "igl-kernel")
 
     def spread(self, kernel: Callable[..., None], count: int, *arguments: Any) -> None:
