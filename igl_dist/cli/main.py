@@ -11,7 +11,7 @@ from typing import NoReturn
 import click
 
 from igl_dist.parallel.failures import describe_failure, exit_status, is_shared
-from igl_dist.parallel.launcher import find_launcher
+from igl_dist.parallel.launcher import OPEN_MPI, find_launcher
 
 # Name: (module, summary). Only the command that runs is imported, so `igl --help` is quick.
 COMMANDS = {
@@ -26,7 +26,8 @@ COMMANDS = {
     "bench": ("bench", "Run benchmarks and ablations."),
     "doctor": ("doctor", "Check MPI, the GPUs and the links between ranks."),
 }
-LINGER_SECONDS = 3.0
+# Open MPI ends the wait itself, as soon as rank 0 has spoken and exited.
+LINGER_SECONDS, OPEN_MPI_LINGER_SECONDS = 3.0, 60.0
 
 
 class LazyGroup(click.Group):
@@ -85,5 +86,5 @@ def speaks_for_all() -> bool:
     # Open MPI kills the job at the first exit, maybe before rank 0 has spoken, unless MPI_Finalize waits.
     mpi = sys.modules.get("mpi4py.MPI")
     if mpi is None or not mpi.Is_initialized() or mpi.COMM_WORLD.size == 1:
-        time.sleep(LINGER_SECONDS)
+        time.sleep(OPEN_MPI_LINGER_SECONDS if launcher.name == OPEN_MPI else LINGER_SECONDS)
     return False

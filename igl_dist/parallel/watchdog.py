@@ -1,6 +1,6 @@
 """Ends a job in which a rank has died or stalled, and says which.
 
-Each rank has a thread that sends nothing while its rank moves. Once a rank has waited for most of the
+Each rank has a thread that sends nothing while its rank moves. Once a rank has waited for half of the
 deadline, its thread calls the roll. A rank that does not answer is dead or stopped; one that answers but is
 not waiting too is the one that the others wait for.
 """
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from igl_dist.parallel.mpi_world import MpiWorld
 
 # The part of the deadline that is left for answers.
-ANSWER_SHARE = 0.25
+ANSWER_SHARE = 0.5
 # Reading, compiling and testing are uneven between ranks: one that answers may take this many deadlines.
 PATIENCE = 30
 CALL, ANSWER = 1, 2

@@ -4,7 +4,6 @@ import os
 import shutil
 import socket
 import subprocess
-import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,10 +11,11 @@ from tempfile import TemporaryDirectory
 import pytest
 
 from tests.cluster.namespaces import connect, inside, namespace
+from tests.job.processes import TIMEOUT, wait_until
 
 PROGRAMS = ("munged", "slurmctld", "slurmd", "sbatch")
 ADDRESS = "10.78.0.1"
-PATIENCE_SECONDS = 70
+NAP_SECONDS = 0.2
 
 CONFIG = """\
 ClusterName=test
@@ -33,18 +33,13 @@ SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
 SlurmdParameters=config_overrides
+MessageTimeout=60
+BatchStartTimeout=120
+KillWait=120
 MailProg=/bin/true
 NodeName={host} NodeAddr={address} CPUs=4
 PartitionName=main Nodes={host} Default=YES State=UP
 """
-
-
-def wait_until(condition, what):
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not (found := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting until {what}"
-        time.sleep(0.1)
-    return found
 
 
 class Slurm:
@@ -58,7 +53,7 @@ class Slurm:
             env=self.environment,
             capture_output=True,
             text=True,
-            timeout=PATIENCE_SECONDS,
+            timeout=TIMEOUT,
             **options,
         )
         assert not check or done.returncode == 0, done.stderr
@@ -67,6 +62,9 @@ class Slurm:
     def field(self, job, name):
         """One of `squeue`'s fields for a job, be it waiting, running or done."""
         return self.run("squeue", "-h", "--states=all", f"--jobs={job}", f"--Format={name}").stdout.strip()
+
+    def wait_for_state(self, job, *states):
+        wait_until(lambda: self.field(job, "State") in states, f"job {job} is one of {states}", NAP_SECONDS)
 
 
 @contextmanager
@@ -107,5 +105,7 @@ def running_slurm():
         wait_until((folder / "munge.pid").exists, "munged has started")
         for daemon in ("slurmctld", "slurmd"):
             cleanup.enter_context(_daemon(slurm, folder / f"{daemon}.log", daemon, "-D"))
-        wait_until(lambda: slurm.run("sinfo", "-ho%T", check=False).stdout.strip() == "idle", "Slurm is up")
+        wait_until(
+            lambda: slurm.run("sinfo", "-ho%T", check=False).stdout == "idle\n", "Slurm is up", NAP_SECONDS
+        )
         yield slurm

@@ -4,13 +4,15 @@ import json
 import shutil
 import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
 
+from igl_dist.parallel.cores import usable_cores
 from tests.cluster.jobs import AWKWARD, LAUNCHERS, single_rank_digest, write_cluster
-from tests.job.processes import DATA, finish, igl, rank_pids, start, summary, tiny
+from tests.job.processes import DATA, finish, has_ended, igl, rank_pids, start, summary, tiny, wait_until
 
 ENDLESS = {"stop.sweeps": 100_000}
 
@@ -46,7 +48,15 @@ def test_text_reaches_every_rank_unchanged(launcher, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-@pytest.mark.skipif((psutil.cpu_count(logical=False) or 1) < 2, reason="needs two cores")
+def physical_cores():
+    """Those that this process may use. A container's two CPUs may be the two threads of one."""
+    files = [
+        Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list") for cpu in usable_cores()
+    ]
+    return len({file.read_text() if file.exists() else file for file in files})
+
+
+@pytest.mark.skipif(physical_cores() < 2, reason="needs two cores")
 @pytest.mark.parametrize("launcher", LAUNCHERS)
 def test_ranks_are_bound_to_cores_of_their_own(launcher, tmp_path):
     first, second = witnesses(tmp_path, "doctor", launcher=launcher, hosts={"ranks": 2, "cores_per_rank": 1})
@@ -78,10 +88,12 @@ def test_ranks_do_not_outlive_a_killed_launch(tmp_path):
     with start("launch", "laptop", "--", "train", DATA, "--out", tmp_path, *tiny(ENDLESS)) as job:
         ranks = [psutil.Process(pid) for pid in rank_pids(job, tmp_path)]
         job.kill()
-        _, alive = psutil.wait_procs(ranks, timeout=30)
-        for rank in alive:
-            rank.kill()
-    assert not alive
+        try:
+            wait_until(lambda: all(map(has_ended, ranks)), "the ranks have ended")
+        finally:
+            for rank in ranks:
+                with suppress(psutil.NoSuchProcess):
+                    rank.kill()
 
 
 def test_a_jobs_bad_input_keeps_its_status(tmp_path):

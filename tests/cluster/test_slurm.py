@@ -1,18 +1,23 @@
 """`igl launch` against a real Slurm."""
 
 import json
-import os
-import signal
+import shlex
+import sys
 
 import pytest
 
 from igl_dist.runs.reader import read_records
 from tests.cluster.jobs import AWKWARD, IGL, single_rank_digest, write_cluster
-from tests.cluster.slurm import running_slurm, wait_until
-from tests.job.processes import DATA, assert_each_step_once, summary, tiny
+from tests.cluster.slurm import NAP_SECONDS, running_slurm
+from tests.job.processes import DATA, ROOT, assert_each_step_once, summary, tiny, wait_until
 
-SWEEPS = 60
 ENDED = ("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT")
+
+# Stands in for Python, and runs `igl` with a rank that stands in mid-training until Slurm signals it.
+HOLDING_PYTHON = f"""#!/bin/bash
+while [[ $1 != train ]]; do shift; done
+PYTHONPATH={shlex.quote(str(ROOT))} exec {shlex.quote(sys.executable)} -m tests.job.faulty 1 await_signal "$@"
+"""
 
 
 @pytest.fixture(scope="module")
@@ -21,28 +26,30 @@ def slurm():
         yield running
 
 
-def launch(slurm, folder, *arguments, check=True, **options):
+def launch(slurm, folder, *arguments, check=True, python=sys.executable, **options):
     cluster = write_cluster(
         folder,
         launcher="slurm",
         hosts={"ranks": 2},
-        job={"stall_seconds": 300, "device": "reference"},
-        slurm={"time": "00:20:00", **options},
+        job={"stall_seconds": 600, "device": "reference"},
+        environment={"python": str(python)},
+        slurm={"time": "01:00:00", "warning_seconds": 20 * 60, **options},
     )
     return slurm.run(*IGL, "launch", cluster, *arguments, cwd=folder, check=check)
 
 
-def submit_and_freeze(slurm, folder, run, sweeps):
-    """A job's id. Its ranks stand still in mid-training until the SIGCONT that precedes Slurm's signals."""
-    submitted = launch(slurm, folder, "--", "train", DATA, "--out", run, *tiny({"stop.sweeps": sweeps}))
-    job = submitted.stdout.split()[-1]
+def submit_and_hold(slurm, folder, run):
+    """A job's id, once it has begun to train."""
+    python = folder / "python"
+    python.write_text(HOLDING_PYTHON)
+    python.chmod(0o755)
+    job = launch(slurm, folder, "--", "train", DATA, "--out", run, *tiny(), python=python).stdout.split()[-1]
 
-    def ranks_records():
+    def is_training():
         assert slurm.field(job, "State") not in ENDED, log_of(folder, job)
-        return (folder / run / "metrics.jsonl").exists() and read_records(folder / run, "ranks")
+        return (folder / run / "metrics.jsonl").exists() and read_records(folder / run, "progress")
 
-    for rank in wait_until(ranks_records, "training has begun")[0]["ranks"]:
-        os.kill(rank["pid"], signal.SIGSTOP)
+    wait_until(is_training, "training has begun", NAP_SECONDS)
     return job
 
 
@@ -51,14 +58,14 @@ def log_of(folder, job):
 
 
 def test_a_job_is_warned_of_its_time_limit_requeued_and_finished(slurm, tmp_path):
-    job = submit_and_freeze(slurm, tmp_path, AWKWARD, SWEEPS)
-    # The limit now lies within the warning's 120 seconds. Slurm looks at limits every 30.
-    slurm.run("scontrol", "update", f"JobId={job}", "TimeLimit=2")
-    wait_until(lambda: slurm.field(job, "State") in ("PENDING", *ENDED), "the job has left its node")
+    job = submit_and_hold(slurm, tmp_path, AWKWARD)
+    # The limit now lies within the warning's 20 minutes. Slurm looks at limits every 30 seconds.
+    slurm.run("scontrol", "update", f"JobId={job}", "TimeLimit=20")
+    slurm.wait_for_state(job, "PENDING", *ENDED)
     assert slurm.field(job, "State") == "PENDING", log_of(tmp_path, job)
     # Shorten the two-minute rest. A restart within the second of the requeue would get a revoked credential.
-    slurm.run("scontrol", "update", f"JobId={job}", "TimeLimit=20", "StartTime=now+5")
-    wait_until(lambda: slurm.field(job, "State") in ENDED, "the job has ended")
+    slurm.run("scontrol", "update", f"JobId={job}", "TimeLimit=60", "StartTime=now+5")
+    slurm.wait_for_state(job, *ENDED)
 
     run = tmp_path / AWKWARD
     assert (slurm.field(job, "State"), slurm.field(job, "RestartCnt")) == ("COMPLETED", "1"), log_of(
@@ -67,17 +74,18 @@ def test_a_job_is_warned_of_its_time_limit_requeued_and_finished(slurm, tmp_path
     assert "Stopped by a signal" in log_of(tmp_path, job)
     result = summary(run)
     assert 0 < result["resumed_at_wave"] < result["waves"]
-    assert (result["ranks"], result["digest"]) == (2, single_rank_digest(SWEEPS))
+    assert (result["ranks"], result["digest"]) == (2, single_rank_digest())
     assert_each_step_once(run)
     assert not (tmp_path / "ran").exists()
 
 
 def test_a_cancelled_job_checkpoints_and_stays_cancelled(slurm, tmp_path):
-    job = submit_and_freeze(slurm, tmp_path, "run", 100_000)
+    job = submit_and_hold(slurm, tmp_path, "run")
     slurm.run("scancel", job)
-    wait_until(lambda: slurm.field(job, "State") in ("PENDING", *ENDED), "the job has left its node")
+    slurm.wait_for_state(job, "PENDING", *ENDED)
     assert (slurm.field(job, "State"), slurm.field(job, "RestartCnt")) == ("CANCELLED", "0")
-    assert (tmp_path / "run" / "checkpoint.safetensors").exists(), log_of(tmp_path, job)
+    assert read_records(tmp_path / "run", "checkpoint"), log_of(tmp_path, job)
+    assert summary(tmp_path / "run")["stop_reason"] == "signal"
 
 
 def test_the_foreground_waits_and_passes_the_output_on(slurm, tmp_path):

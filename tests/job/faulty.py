@@ -1,12 +1,20 @@
-"""`python -m tests.job.faulty FAULT train ...` is `igl train ...` with a fault on rank 1."""
+"""`python -m tests.job.faulty RANK FAULT[:NUMBER...] train ...` is `igl train ...` with a fault on one rank.
 
+A fault is tied to a place in the job, so it lands however fast or slow the machine is.
+"""
+
+import itertools
+import os
+import signal
 import sys
+import threading
 import time
 
 from igl_dist.cli.main import main
 from igl_dist.errors import InputError
-from igl_dist.job import plan
+from igl_dist.job import plan, session
 from igl_dist.parallel.launcher import find_launcher
+from igl_dist.runs import files
 from igl_dist.search import trainer, waves
 
 
@@ -45,12 +53,61 @@ def other_data():
     plan.prepare = lambda source, *arguments, **options: prepare("synthetic:401x5", *arguments, **options)
 
 
-def slow_reading():
+def slow_reading(seconds):
     prepare = plan.prepare
-    plan.prepare = lambda *arguments, **options: time.sleep(4) or prepare(*arguments, **options)
+    plan.prepare = lambda *arguments, **options: time.sleep(seconds) or prepare(*arguments, **options)
+
+
+def await_signal():
+    """A first attempt stands in mid-training until it is told to stop. A resumed one runs freely."""
+    reasons, stop = [], trainer.Trainer.stop
+    trainer.Trainer.stop = lambda self, reason: stop(self, reason) or reasons.append(reason)
+
+    def wait():
+        while not reasons:
+            time.sleep(0.01)
+
+    if "--resume" not in sys.argv:
+        at_wave_three(wait)
+
+
+def _die():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def kill(after_waves, seconds):
+    """SIGKILL, this long after so many waves, or after the start. The job cannot exit before it."""
+    timer, done = threading.Timer(seconds, _die), itertools.count(1)
+    run_wave, run_session = waves.Waves.run, session.Session.run
+
+    def counted(self, wave):
+        run_wave(self, wave)
+        if next(done) == after_waves:
+            timer.start()
+
+    waves.Waves.run = counted
+    session.Session.run = lambda *arguments: run_session(*arguments) and timer.join()
+    if after_waves == 0:
+        timer.start()
+
+
+def kill_in_checkpoint(number, share):
+    """SIGKILL when this share of the nth checkpoint's bytes has been written."""
+    sync, written = os.fsync, itertools.count(1)
+
+    def faulty_sync(descriptor):
+        if files.CHECKPOINT in os.path.realpath(f"/proc/self/fd/{descriptor}") and next(written) == number:
+            os.ftruncate(descriptor, int(share * os.fstat(descriptor).st_size))
+            _die()
+        sync(descriptor)
+
+    os.fsync = faulty_sync
 
 
 if __name__ == "__main__":
-    if find_launcher().rank == 1:
-        globals()[sys.argv[1]]()
-    main(sys.argv[2:])
+    rank, fault, *arguments = sys.argv[1:]
+    name, *numbers = fault.split(":")
+    launcher = find_launcher()
+    if int(rank) == (launcher.rank if launcher else 0):
+        globals()[name](*map(float, numbers))
+    main(arguments)

@@ -2,21 +2,17 @@
 
     python -m tests.job.kill_trials --trials 50
 
-Every third trial waits for a checkpoint to be half written, and kills the rank that is writing it.
+Every third trial kills the rank that is writing a checkpoint, part of the way through the file.
 """
 
 import random
-import signal
 import tempfile
-import time
 from collections import Counter
-from contextlib import suppress
 from pathlib import Path
 
 import click
-import psutil
 
-from tests.job.processes import DATA, assert_each_step_once, finish, igl, start, summary, tiny
+from tests.job.processes import DATA, assert_each_step_once, igl, summary, tiny
 
 # A pause and a checkpoint after every wave, through two fits.
 SETTINGS = {"stop.sweeps": 8, "data.refit": True, "job.checkpoint_seconds": 0}
@@ -33,54 +29,31 @@ def uninterrupted(folder):
     return summary(folder)
 
 
-def find_ranks(job, count):
-    """The job's processes, in rank order."""
-    found = {0: job} if count == 1 else {}
-    while len(found) < count:
-        assert job.poll() is None, finish(job).stderr
-        for process in job.children(recursive=True):
-            with suppress(psutil.Error):
-                environment = process.environ()
-                if rank := environment.get("PMI_RANK") or environment.get("OMPI_COMM_WORLD_RANK"):
-                    found[int(rank)] = process
-        time.sleep(0.01)
-    return [found[rank] for rank in range(count)]
-
-
-def lines_written(folder):
-    with suppress(FileNotFoundError):
-        return (folder / "metrics.jsonl").read_bytes().count(b'"kind": "progress"')
-    return 0
+def moment_of_death(folder):
+    metrics = folder / "metrics.jsonl"
+    records = metrics.read_text() if metrics.exists() else ""
+    if (folder / "summary.json").exists():
+        return "after the last wave"
+    if (folder / ".checkpoint.safetensors.partial").exists():
+        return "inside a checkpoint write"
+    if '"progress"' not in records:
+        return "before the first wave"
+    return "in the second fit" if '"refit"' in records else "in the first fit"
 
 
 def run_trial(seed, folder, expected, most_ranks=4):
     """Returns where the kill fell. Raises if the resumed run is not the uninterrupted one."""
     choices = random.Random(seed)
     before, after = choices.sample(range(1, most_ranks + 1), 2)
-    in_checkpoint = seed % 3 == 0
-    wave = choices.randrange(-expected["waves"] // 10, expected["waves"] * 9 // 10)
-    partial = folder / ".checkpoint.safetensors.partial"
-    with start(*train_arguments(folder, "--shard", choices.choice(SHARDINGS[before])), ranks=before) as job:
-        victim = find_ranks(job, before)[0 if in_checkpoint else choices.randrange(before)]
-        while lines_written(folder) < wave and job.poll() is None:
-            time.sleep(0.002)
-        time.sleep(choices.uniform(0, 1.0 if wave <= 0 else 0.01))
-        while in_checkpoint and not partial.exists() and job.poll() is None:
-            pass
-        with suppress(psutil.NoSuchProcess):
-            victim.send_signal(signal.SIGKILL)
-        finish(job)
-    moment = (
-        "after the last wave"
-        if (folder / "summary.json").exists()
-        else "inside a checkpoint write"
-        if partial.exists()
-        else "before the first wave"
-        if not lines_written(folder)
-        else "in the second fit"
-        if b'"refit"' in (folder / "metrics.jsonl").read_bytes()
-        else "in the first fit"
-    )
+    wave = max(0, choices.randrange(-expected["waves"] // 10, expected["waves"]))
+    if seed % 3 == 0:
+        victim, fault = 0, f"kill_in_checkpoint:{wave + 1}:{choices.random()}"
+    else:
+        victim, fault = choices.randrange(before), f"kill:{wave}:{choices.uniform(0, 0.01 if wave else 1)}"
+    arguments = train_arguments(folder, "--shard", choices.choice(SHARDINGS[before]))
+    killed = igl(victim, fault, *arguments, ranks=before, module="tests.job.faulty")
+    assert killed.returncode != 0
+    moment = moment_of_death(folder)
     result = igl(
         *train_arguments(folder, "--resume", "--shard", choices.choice(SHARDINGS[after])), ranks=after
     )

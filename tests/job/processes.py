@@ -15,7 +15,8 @@ import psutil
 from igl_dist.runs.reader import read_records
 
 ROOT = Path(__file__).parents[2]
-TIMEOUT = 240
+# Only a hang may reach this, even on a loaded machine that is compiling kernels. pytest's own is 600.
+TIMEOUT = 540
 
 DATA = "synthetic:400x5"
 SETTINGS = {
@@ -89,15 +90,33 @@ def igl(*arguments, **options):
         return finish(job)
 
 
+def wait_until(condition, what, nap=0.02):
+    """The first true value of `condition()`."""
+    deadline = time.monotonic() + TIMEOUT
+    while not (found := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting until {what}"
+        time.sleep(nap)
+    return found
+
+
+def has_ended(process):
+    """An orphan stays a zombie where the container's first process reaps none."""
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
 def wait_for(job, folder, kind):
     """The first record of this kind, as soon as the job has written it."""
-    deadline = time.monotonic() + TIMEOUT
-    while time.monotonic() < deadline:
-        if (folder / "metrics.jsonl").exists() and (records := read_records(folder, kind)):
-            return records[0]
-        assert job.poll() is None, finish(job).stderr
-        time.sleep(0.01)
-    raise TimeoutError(f"no {kind} record in {folder}")
+
+    def written():
+        ended = job.poll() is not None  # Asked first, since the job may write its record and then end.
+        records = (folder / "metrics.jsonl").exists() and read_records(folder, kind)
+        assert records or not ended, finish(job).stderr
+        return records
+
+    return wait_until(written, f"{folder} has a {kind} record")[0]
 
 
 def rank_pids(job, folder):

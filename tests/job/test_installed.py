@@ -6,14 +6,14 @@ import sys
 
 import pytest
 
-from tests.job.processes import ROOT, launcher, summary, tiny
+from tests.job.processes import ROOT, TIMEOUT, launcher, summary, tiny
 
 SOURCES = ("pyproject.toml", "README.md", "igl_dist", "dashboard", "launch", "cluster_configs")
 
 
 def call(*command, **options):
     result = subprocess.run(
-        [str(part) for part in command], capture_output=True, text=True, timeout=300, **options
+        [str(part) for part in command], capture_output=True, text=True, timeout=TIMEOUT, **options
     )
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout

@@ -22,11 +22,14 @@ from tests.job.processes import (
     tiny,
 )
 
-ENDLESS = {"stop.sweeps": 10**6}
+# With no checkpoint but the first, however long it runs.
+ENDLESS = {"stop.sweeps": 10**6, "job.checkpoint_seconds": 10**6}
+# Half of it is the time that a live rank has to answer in, which must be ample on a loaded machine.
+SHORT_DEADLINE = {"job.stall_seconds": 6}
 
 
 def faulty(fault, folder, changes=None):
-    return igl(fault, "train", DATA, "--out", folder, *tiny(changes), ranks=2, module="tests.job.faulty")
+    return igl(1, fault, "train", DATA, "--out", folder, *tiny(changes), ranks=2, module="tests.job.faulty")
 
 
 def heartbeat(folder):
@@ -72,19 +75,20 @@ def test_diverged_digests_end_the_job(tmp_path):
 
 
 def test_the_watchdog_names_a_stalled_rank(tmp_path):
-    result = faulty("stall", tmp_path, {"job.stall_seconds": 3})
+    result = faulty("stall", tmp_path, SHORT_DEADLINE)
     assert result.returncode == 1 and result.stderr.count("watchdog") == 1
     assert "rank 1 on" in result.stderr and "while training, at faulty.py" in result.stderr
     assert "watchdog" in heartbeat(tmp_path)["error"]
 
 
 def test_the_watchdog_waits_for_a_rank_that_reads_slowly(tmp_path):
-    result = faulty("slow_reading", tmp_path, {"job.stall_seconds": 3, "job.shard": "samples"})
+    """For longer than the roll call takes, which is one and a half deadlines."""
+    result = faulty("slow_reading:7", tmp_path, {"job.stall_seconds": 4, "job.shard": "samples"})
     assert result.returncode == 0, result.stderr
 
 
 def test_the_watchdog_names_a_stopped_rank(tmp_path):
-    with start("train", DATA, "--out", tmp_path, *tiny(ENDLESS | {"job.stall_seconds": 3}), ranks=3) as job:
+    with start("train", DATA, "--out", tmp_path, *tiny(ENDLESS | SHORT_DEADLINE), ranks=3) as job:
         stopped = rank_pids(job, tmp_path)[0]
         os.kill(stopped, signal.SIGSTOP)
         result = finish(job)
@@ -128,7 +132,7 @@ def test_a_second_job_is_refused_until_the_first_is_dead(tmp_path):
 def test_killed_jobs_resume_to_the_uninterrupted_digest(tmp_path):
     expected = kill_trials.uninterrupted(tmp_path / "whole")
     moments = [kill_trials.run_trial(seed, tmp_path / str(seed), expected, most_ranks=3) for seed in range(3)]
-    assert set(moments) != {"after the last wave"}
+    assert moments[0] == "inside a checkpoint write"
 
 
 def test_a_launcher_that_starts_separate_jobs_is_refused(tmp_path):

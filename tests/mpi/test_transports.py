@@ -15,13 +15,15 @@ from igl_dist.job import train
 from igl_dist.parallel.ranks import Grid
 from igl_dist.parallel.transport import probe
 from igl_dist.parallel.world import join_world
-from tests.job.processes import DATA, SETTINGS
+from tests.job.processes import DATA, SETTINGS, TIMEOUT
 
 pytestmark = pytest.mark.mpi
 
 
 @pytest.fixture
-def world():
+def world(monkeypatch):
+    # A loaded machine may bring the ranks to a common failure seconds apart.
+    monkeypatch.setattr("igl_dist.parallel.mpi_world.AGREEMENT_SECONDS", TIMEOUT / 2)
     return join_world()
 
 
@@ -43,15 +45,27 @@ def test_sums_cover_just_their_axis(world, dtype):
     ranks.close()
 
 
-def test_waiting_is_charged_to_the_early_ranks_and_bytes_are_counted(world):
+def test_waiting_is_charged_to_the_early_ranks_and_bytes_are_counted(world, monkeypatch):
     backend = open_backend("reference")
     ranks = mpi_ranks(world, backend)
-    if world.rank == 0:
-        time.sleep(0.3)
+    reported = [True] if world.rank == 0 else []
+
+    def reporting_clock():
+        now = time.perf_counter()
+        if not reported:
+            reported.append(True)
+            world.comm.send(None, 0)
+        return now
+
+    monkeypatch.setattr("igl_dist.parallel.mpi_ranks.time", SimpleNamespace(perf_counter=reporting_clock))
+    if world.rank == 0:  # It is late by the time that it sleeps once every other rank's wait has begun.
+        for rank in range(1, world.size):
+            world.comm.recv(source=rank)
+        time.sleep(0.1)
+    arrived = time.perf_counter()
     ranks.allreduce(np.zeros(5, np.int32), "world")
     ranks.allreduce(np.zeros(7, np.int32), "candidates")
-    late, *early = world.gather(ranks.wait_seconds)
-    assert late < min(early)
+    assert (0.1 if world.rank else 0) <= ranks.wait_seconds <= time.perf_counter() - arrived
     assert backend.counts() == {("world", 20): 1}
 
 
@@ -122,7 +136,7 @@ def test_no_rank_is_held_back_once_nccl_work_is_queued(world, monkeypatch):
     with world.taking_turns():
         ranks.allreduce(array, "world")
         # As a stream that is synchronised, this needs every rank but passes no turn.
-        queued, deadline = world.comm.Ibarrier(), time.monotonic() + 30
+        queued, deadline = world.comm.Ibarrier(), time.monotonic() + TIMEOUT / 2
         while not queued.Test():
             assert time.monotonic() < deadline
             time.sleep(0.001)
@@ -137,9 +151,9 @@ def test_one_rank_of_a_host_compiles_before_the_rest(world):
     spans = []
     with world.taking_turns():
         for _ in range(3):
-            began = time.time()
+            began = time.monotonic()
             time.sleep(0.01)
-            spans.append((began, time.time()))
+            spans.append((began, time.monotonic()))
             world.gather(None)
     everyone = world.gather(spans)
     for (_, leader_ended), (began, _) in zip(everyone[world.nodes[world.rank]], spans, strict=True):
