@@ -6,7 +6,20 @@ import click
 KNOWN_STATUSES = (0, 2, 75)
 
 
-@click.command("launch")
+class LaunchCommand(click.Command):
+    def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
+        lacks_separator = "--" not in arguments and ("train" in arguments or "doctor" in arguments)
+        try:
+            return super().parse_args(context, arguments)
+        except click.NoSuchOption as error:
+            if lacks_separator:
+                context.fail(
+                    f"{error.option_name} is not an option of launch. Put -- before train or doctor."
+                )
+            raise
+
+
+@click.command("launch", cls=LaunchCommand)
 @click.argument("cluster", metavar="CLUSTER.toml")
 @click.argument("arguments", nargs=-1, metavar="-- train ...")
 @click.option("--dry-run", is_flag=True, help="Print the command or the Slurm script, and start nothing.")

@@ -117,7 +117,7 @@ def command(
         "settings": flag_settings(flags),
     }
     if dry_run:
-        report = preview(data, **request)
+        report = preview(data, resumed=out if resume else None, **request)
     elif not out:
         raise click.UsageError("Missing option '--out'.")
     else:

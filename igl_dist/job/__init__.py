@@ -11,7 +11,7 @@ from igl_dist.config.job import JobOptions
 from igl_dist.config.loading import Settings, gather, to_toml
 from igl_dist.job.display import Display
 from igl_dist.job.figures import RankMeter
-from igl_dist.job.plan import Sources, describe_placement, describe_processes, make_plan
+from igl_dist.job.plan import Plan, Sources, describe_placement, describe_processes, make_plan
 from igl_dist.job.recorder import Recorder
 from igl_dist.job.resuming import continue_from, identify, inherit
 from igl_dist.job.session import Session, Summary
@@ -21,6 +21,7 @@ from igl_dist.parallel.ranks import Grid, Ranks
 from igl_dist.parallel.transport import PROBE_BYTES, SLOW_PROBE_SECONDS, connect, link_hints, probe
 from igl_dist.parallel.watchdog import Watchdog
 from igl_dist.parallel.world import World, join_world
+from igl_dist.runs.checkpoint import Checkpoint, CheckpointStore
 from igl_dist.runs.folder import RunFolder
 
 __all__ = ["preview", "train"]
@@ -64,9 +65,7 @@ def train(
             backend = placement.open_backend()
         with watchdog.during("reading the data"):
             plan = make_plan(world, sources, chosen, options, placement, backend)
-        with world.together():
-            start = identify(chosen, plan.prepared.config, plan.prepared.fingerprint)
-            start = continue_from(saved, start) if saved else start
+        start = _starting_point(world, saved, chosen, plan)
         display.say(describe_placement(world, placement, plan))
         if world.size > 1:
             display.say(describe_processes(world))
@@ -95,20 +94,31 @@ def preview(
     config: str | Path | None = None,
     assignments: Sequence[str] = (),
     settings: Mapping[str, Any] = {},
+    resumed: str | Path | None = None,
 ) -> str:
-    """`--dry-run`: how `train` would read the data, where it would run, and its config."""
+    """`--dry-run`: how `train` would read the data, where it would run, and its config.
+
+    `resumed` is a run folder that it would continue.
+    """
     world = join_world()
+    warnings: list[str] = []
     with world.guarded():
         with world.together():
             chosen, options = _choose(config, assignments, settings)
+            saved = (
+                CheckpointStore(Path(resumed)).load(warnings.append) if resumed and world.rank == 0 else None
+            )
+        if saved := world.gather(saved)[0]:
+            chosen = inherit(saved, chosen)
         placement = place(world, options)
         plan = make_plan(world, Sources(data, test, valid), chosen, options, placement, None)
+        start = _starting_point(world, saved, chosen, plan)
     prepared = plan.prepared
-    warnings = [f"Warning: {warning}" for warning in prepared.warnings]
     lines = [
         prepared.describe(),
-        *warnings,
+        *(f"Warning: {warning}" for warning in [*prepared.warnings, *warnings]),
         describe_placement(world, placement, plan),
+        *([f"It would resume at wave {start.wave}."] if saved else []),
         "",
         to_toml(prepared.config),
     ]
@@ -120,6 +130,12 @@ def _choose(
 ) -> tuple[Settings, JobOptions]:
     chosen = gather(config, assignments, settings)
     return chosen, JobOptions(**chosen.get("job", {}))
+
+
+def _starting_point(world: World, saved: Checkpoint | None, chosen: Settings, plan: Plan) -> Checkpoint:
+    with world.together():
+        fresh = identify(chosen, plan.prepared.config, plan.prepared.fingerprint)
+        return continue_from(saved, fresh) if saved else fresh
 
 
 def _connect(

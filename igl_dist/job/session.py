@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from importlib import metadata
 from typing import Any
 
@@ -11,7 +11,7 @@ from igl_dist.config import Config
 from igl_dist.errors import JobError, TrainingStopped
 from igl_dist.job.display import Display, score_name
 from igl_dist.job.figures import Figures, RankMeter
-from igl_dist.job.fits import combined, overall
+from igl_dist.job.fits import combined, overall, repeatable, second_fit
 from igl_dist.job.plan import Plan
 from igl_dist.job.recorder import Recorder
 from igl_dist.job.signals import STOP_REASON, StopSignals
@@ -66,13 +66,14 @@ class Session:
         del trainer  # Its device memory is needed again.
         if first.stop_reason != STOP_REASON:
             with self.world.together():
-                second = prepared.refit(first)
+                second = second_fit(prepared, first)
             if second:
                 self.display.say("Fitting again, on the validation rows too.")
                 trainer = self._build(*second)
                 if recorder:
                     recorder.begin_refit(first.waves + 1, first.waves + trainer.planned_waves)
-                self._fit(trainer, *second)
+                if self._fit(trainer, *second).stop_reason == "time":
+                    self.display.say("The time ran out in the second fit, so the model is the first fit's.")
         return self._finish()
 
     def _build(self, problem: Problem, config: Config) -> Trainer:
@@ -111,8 +112,9 @@ class Session:
         self._results.append(trainer.result())
         self.signals.forward_to(lambda _: None)
         if recorder:
-            recorder.record(total, figures, force=True)
-            recorder.save_checkpoint(self._fits, self._stage_seconds)
+            with self.watchdog.during("writing the run folder"):
+                recorder.record(total, figures, force=True)
+                recorder.save_checkpoint(self._fits, self._stage_seconds)
         return self._results[-1]
 
     def _measure(self, progress: Progress) -> list[Figures]:
@@ -125,10 +127,7 @@ class Session:
 
     def _finish(self) -> Summary:
         result = combined(self._results)
-        stopped = self._results[-1].stop_reason == STOP_REASON
-        if stopped:
-            # Half a second fit is worse than the whole first one.
-            result = replace(result, network=self._results[0].network, stop_reason=STOP_REASON)
+        stopped = result.stop_reason == STOP_REASON
         self.meter.close()
         figures, summary = self.meter.gather(), {}
         with self.watchdog.during("testing and saving the model"), self.world.together():
@@ -150,7 +149,7 @@ class Session:
                 f"--resume continues from wave {recorder.saved_wave}"
             )
         model = prepared.model(result.network)
-        recorder.save_model(model, _repeatable(prepared.config, self._results[0]))
+        recorder.save_model(model, repeatable(prepared.config, self._results))
         started = time.perf_counter()
         scores = {} if stopped else prepared.test_metrics(model, "cuda" if placement.gpu else "cpu")
         if result.validation:
@@ -206,13 +205,3 @@ class Session:
             "waves_per_sweep": trainer.waves_per_sweep,
             "max_seconds": prepared.config.stop.max_seconds,
         }
-
-
-def _repeatable(config: Config, first: Result) -> Config:
-    """A run that the clock stopped records its last wave; one that it did not needs no clock either."""
-    if config.stop.max_seconds is None or first.stop_reason == STOP_REASON:
-        return config
-    waves = first.waves if first.stop_reason == "time" else config.stop.waves
-    return config.model_copy(
-        update={"stop": config.stop.model_copy(update={"waves": waves, "max_seconds": None})}
-    )

@@ -24,9 +24,8 @@ def describe_failure(error: BaseException) -> str:
 
 def _cause(error: BaseException) -> str:
     if isinstance(error, MemoryError):
-        return (
-            f"out of memory ({error or 'on the host'}). Lower search.pool, or shard by samples on more ranks"
-        )
+        detail = str(error) or "on the host"
+        return f"out of memory ({detail}). Lower search.pool, or shard by samples on more ranks"
     if isinstance(error, KeyboardInterrupt):
         return "interrupted"
     if isinstance(error, EXPECTED):

@@ -12,9 +12,11 @@ from igl_dist.job import train
 from igl_dist.job.recorder import Recorder
 from igl_dist.runs import checkpoint
 from igl_dist.runs.reader import read_records
+from igl_dist.search.trainer import Trainer
 from tests.job.processes import DATA, assert_each_step_once, summary
 
 REFIT = {"data.refit": True}
+ON_REFERENCE = {"job.device": "reference"}
 
 
 def contents(folder):
@@ -50,7 +52,7 @@ def test_a_longer_budget_equals_a_straight_run(run, tmp_path, changes, budget):
 
 def test_resume_starts_a_run_keeps_its_settings_and_leaves_a_finished_one_as_it_is(run, tmp_path):
     first = run(REFIT | {"seed": 5}, resume=True)
-    again = train(DATA, tmp_path / "run", resume=True, settings={"job.device": "reference"})
+    again = train(DATA, tmp_path / "run", resume=True, settings=ON_REFERENCE)
     for key in ("digest", "waves", "train_seconds", "stop_reason", "test_accuracy"):
         assert again[key] == first[key]
     assert_each_step_once(tmp_path / "run")
@@ -64,6 +66,20 @@ def test_the_config_of_a_timed_run_repeats_it(run, tmp_path, changes):
     )
     assert (timed["stop_reason"], repeated["stop_reason"]) == ("time", "waves")
     assert repeated["digest"] == timed["digest"]
+
+
+@pytest.mark.parametrize(("limit", "waves"), [(5.5, 6), (8, 8)])
+def test_the_time_limit_covers_the_second_fit(run, tmp_path, monkeypatch, limit, waves):
+    agree = Trainer._agree
+    monkeypatch.setattr(Trainer, "_agree", lambda self, seconds: agree(self, 1.0))  # A second for each wave.
+    timed = run(REFIT | {"stop.max_seconds": limit})
+    assert (timed["stop_reason"], timed["waves"], timed["train_seconds"]) == ("time", waves, waves)
+    assert timed["digest"] == run(name="first fit")["digest"]
+    repeated = train(DATA, tmp_path / "again", config=tmp_path / "run" / "config.toml", settings=ON_REFERENCE)
+    assert repeated["digest"] == timed["digest"]
+    longer = run(REFIT | {"stop.max_seconds": 99}, resume=True)
+    assert timed["digest"] != longer["digest"] == run(REFIT, name="whole")["digest"]
+    assert_each_step_once(tmp_path / "run")
 
 
 @pytest.mark.parametrize(
@@ -134,6 +150,7 @@ def disk_full_during(monkeypatch, waves, signalled=False):
     try:
         with monkeypatch.context() as patch:
             patch.setattr(Recorder, "record", limited)
+            patch.setattr("sys.dont_write_bytecode", True)  # An import would leave a cut .pyc for good.
             yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
