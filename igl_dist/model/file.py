@@ -55,34 +55,39 @@ def _canonical(value: Any) -> str:
 
 def digest(network: Network, encoder: Encoder, target: Target) -> str:
     """SHA-256 of all that determines predictions."""
-    described = _describe(network, encoder, target)
+    return _digest(_describe(network, encoder, target), _tensors(network))
+
+
+def _digest(described: dict[str, Any], tensors: dict[str, NDArray[Any]]) -> str:
+    described = json.loads(_canonical(described))  # a copy
     meter = described["encoder"]["meter"]
     for key in ("header", "array_columns"):
         meter.pop(key, None)
     for column in meter.get("columns", ()):
         column.pop("terms", None)
-    for key in ("column", "integer_labels", *(["unit"] if target.task == "classify" else [])):
-        del described["target"][key]
+    target = described["target"]
+    for key in ("column", "integer_labels", *(["unit"] if target["task"] == "classify" else [])):
+        del target[key]
     hasher = hashlib.sha256(_canonical(described).encode())
-    for name, tensor in sorted(_tensors(network).items()):
+    for name, tensor in sorted(tensors.items()):
         hasher.update(_canonical([name, tensor.dtype.name, tensor.shape]).encode())
         hasher.update(tensor.astype(tensor.dtype.newbyteorder("<")).tobytes())
     return hasher.hexdigest()
 
 
-def _checksum(model_digest: str, described: dict[str, Any]) -> str:
-    return hashlib.sha256((model_digest + _canonical(described)).encode()).hexdigest()
+def _checksum(described: dict[str, Any], tensors: dict[str, NDArray[Any]]) -> str:
+    """Of what is stored, so that a file stays valid when a later version adds a key with a default."""
+    return hashlib.sha256((_digest(described, tensors) + _canonical(described)).encode()).hexdigest()
 
 
 def write(path: Path, network: Network, encoder: Encoder, target: Target) -> None:
     """Replace `path` in one step, so that a reader finds the old model or the new one."""
-    described = _describe(network, encoder, target)
-    checksum = _checksum(digest(network, encoder, target), described)
-    metadata = _canonical({"format": FORMAT, "checksum": checksum, "model": described})
+    described, tensors = _describe(network, encoder, target), _tensors(network)
+    metadata = _canonical({"format": FORMAT, "checksum": _checksum(described, tensors), "model": described})
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
     try:
         with draft.open("wb") as file:
-            file.write(save(_tensors(network), {METADATA_KEY: metadata}))
+            file.write(save(tensors, {METADATA_KEY: metadata}))
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
@@ -101,14 +106,15 @@ def read(path: Path) -> tuple[Network, Encoder, Target]:
             metadata = json.loads((file.metadata() or {}).get(METADATA_KEY, "null"))
             version = metadata.get("format") if isinstance(metadata, dict) else None
             if version == FORMAT:
-                return _assemble(metadata, {name: file.get_tensor(name) for name in file.offset_keys()})
+                names = file.keys()
+                return _assemble(metadata, {name: file.get_tensor(name) for name in names})
     except OSError as error:
         raise InputError(f"cannot read {path}: {error}") from None
     except ValidationError as error:
         problem = error.errors()[0]
         place = ".".join(map(str, problem["loc"]))
         raise InputError(f"the model file {path} is damaged: {place}: {problem['msg']}") from None
-    except (SafetensorError, ValueError, KeyError, TypeError, RecursionError) as error:
+    except (SafetensorError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(f"{path} is damaged or is not a model file: {error}") from None
     if isinstance(version, int) and version > FORMAT:
         raise InputError(
@@ -118,6 +124,8 @@ def read(path: Path) -> tuple[Network, Encoder, Target]:
 
 
 def _assemble(metadata: dict[str, Any], tensors: dict[str, NDArray[Any]]) -> tuple[Network, Encoder, Target]:
+    if metadata["checksum"] != _checksum(metadata["model"], tensors):
+        raise ValueError("its checksum does not match, so it has changed since it was saved")
     description = Description.model_validate(metadata["model"])
     encoder, target, sharing = description.encoder, description.target, description.sharing
     inputs = sharing.taps if sharing else encoder.channels
@@ -125,6 +133,4 @@ def _assemble(metadata: dict[str, Any], tensors: dict[str, NDArray[Any]]) -> tup
     network = Network(graph, tensors["readout"], tensors["bias"], sharing)
     if network.channels != encoder.channels or len(network.bias) != target.scores:
         raise ValueError("its network does not fit its encoder or its labels")
-    if metadata["checksum"] != _checksum(digest(network, encoder, target), metadata["model"]):
-        raise ValueError("its checksum does not match")
     return network, encoder, target
