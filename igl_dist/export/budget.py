@@ -10,7 +10,7 @@ from igl_dist.export.worst_case import WorstCase
 from igl_dist.model.encoders import Encoder
 from igl_dist.model.encoders.image import ImageMeter
 from igl_dist.model.encoders.signal import SignalMeter
-from igl_dist.model.encoders.table import NumberColumn, TextColumn
+from igl_dist.model.encoders.table import NumberColumn, TableMeter, TextColumn
 
 # The encoder is made coarser while it would take more of a budget than this. The RAM share applies only where
 # the network needs RAM too, which is where it has fan-out.
@@ -34,6 +34,8 @@ def fit_budgets(config: Config, scores: int, build_encoder: Callable[[Config], E
     wanted = (config.model.topology == "layered" and config.graph.width) or config.model.trees
     ram_share = ENCODER_RAM_SHARE if config.model.topology in ("layered", "graph") else 1
     encoder, turn = build_encoder(config), 0
+    if config.model.topology == "conv" and isinstance(encoder.meter, TableMeter):
+        return config  # There is nothing to slide over, which the search's own check explains.
     if not _largest(config, WorstCase(config, encoder, scores), 1):
         _refuse_if_impossible(config, encoder, scores, build_encoder)
     while True:
@@ -51,7 +53,7 @@ def fit_budgets(config: Config, scores: int, build_encoder: Callable[[Config], E
         if not turns:
             break
         option, turn = order[turns[0] % len(order)], turns[0] + 1
-        config = _with(config, "data", **{option: lower[option]})
+        config = _coarser(config, encoder, {option: lower[option]})
         encoder = build_encoder(config)
     if not size:
         raise _refusal(config, bounds)
@@ -64,6 +66,13 @@ def fit_budgets(config: Config, scores: int, build_encoder: Callable[[Config], E
 
 def _with(config: Config, table: str, **values: Any) -> Config:
     return config.model_copy(update={table: getattr(config, table).model_copy(update=values)})
+
+
+def _coarser(config: Config, encoder: Encoder, options: dict[str, int]) -> Config:
+    if "frame" in options and config.model.topology == "conv" and isinstance(encoder.meter, SignalMeter):
+        # Left unset, the segments would follow the frames, and take more RAM than shorter frames save.
+        options = options | {"segments": encoder.meter.segments}
+    return _with(config, "data", **options)
 
 
 def _most(cost: Callable[[int], int], budget: int | None, wanted: int) -> int:
@@ -102,7 +111,7 @@ def _refuse_if_impossible(
 ) -> None:
     """Tries the coarsest encoder at once, which spares fitting all those on the way to it."""
     while lower := _halved_options(config, encoder):
-        config = _with(config, "data", **{option: LEAST[option] for option in lower})
+        config = _coarser(config, encoder, {option: LEAST[option] for option in lower})
         encoder = build_encoder(config)
     bounds = WorstCase(config, encoder, scores)
     if not _largest(config, bounds, 1):

@@ -13,6 +13,7 @@ from igl_dist.export.worst_case import WorstCase
 from igl_dist.model.graph import Graph
 from igl_dist.model.network import Network
 from igl_dist.search.moves import random_parameters
+from igl_dist.search.trainer import check_settings
 from tests.deploy.models import KINDS, random_model
 from tests.deploy.networks import tree_wiring
 from tests.deploy.sources import SOURCES
@@ -114,6 +115,21 @@ def test_a_ram_budget_narrows_layers_and_shortens_frames(tmp_path):
     free, bound = prepared_with(sound), prepared_with(sound, max_ram=2500)
     assert bound.encoder.meter.frame < free.encoder.meter.frame
     assert bound.config.model.trees == free.config.model.trees
+
+
+def test_shorter_frames_save_ram_under_shared_trees_too(tmp_path):
+    data, _ = SOURCES["sensor"](tmp_path)
+    settings = {"data.target": "state", "data.window": 256, "model.topology": "conv"}
+    chosen = prepare(data, settings | {"data.bands": 4})
+    enough = WorstCase(chosen.config, chosen.encoder, 2).ram(1) - 1
+    meter = prepare(data, settings | {"model.max_ram": enough}).encoder.meter
+    assert meter.frame < chosen.encoder.meter.frame and meter.segments == chosen.encoder.meter.segments
+
+
+def test_a_budget_does_not_hide_why_shared_trees_refuse_a_table(tmp_path):
+    with pytest.raises(InputError, match="conv needs images or signals"):
+        prepared = prepared_with(SOURCES["table"](tmp_path), topology="conv", max_bytes=2000)
+        check_settings(prepared.problem, prepared.config)
 
 
 def test_a_graph_of_the_users_own_fits_or_is_refused():
