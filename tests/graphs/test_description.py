@@ -1,15 +1,20 @@
 """Graphs of the user's own."""
 
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 import tomli_w
 
 from igl_dist.config.loading import gather, resolve, to_toml
+from igl_dist.data.preparation import prepare
 from igl_dist.errors import InputError
+from igl_dist.model.network import Network
 from igl_dist.search.graph_start import starting_graph
 from igl_dist.search.trainer import check_settings
+from tests.deploy.sources import write_table
 from tests.support import make_config, make_problem, train
 
 NODES = {
@@ -56,6 +61,21 @@ def test_training_keeps_the_wiring_and_the_sharing():
     start, end = graph_from(nodes=NODES), trainer.result().network.graph
     np.testing.assert_equal((end.sources, end.parameter_rows), (start.sources, start.parameter_rows))
     assert (end.parameters != start.parameters).any()
+
+
+def test_the_guide_lists_the_channels_that_nodes_read(tmp_path, monkeypatch, capsys):
+    guide = (Path(__file__).parents[2] / "docs/graphs.md").read_text("utf-8")
+    monkeypatch.chdir(tmp_path)
+    Path(write_table(tmp_path, "churned")[0]).rename("sales.csv")
+    exec(re.search(r"```python\n(from igl_dist.*?)```", guide, re.DOTALL)[1], {})
+    channel = int(re.search(r"(\d+) colour = red", capsys.readouterr().out)[1])
+    nodes = {"only": {"inputs": [channel, channel], "weights": [4, 0]}}
+    prepared = prepare(
+        "sales.csv", {"data.target": "churned", "model.topology": "graph", "graph.nodes": nodes}
+    )
+    graph = starting_graph(prepared.config, prepared.encoder.channels, np.zeros(1, np.int32))
+    model = prepared.model(Network(graph, np.ones((1, 1), np.int8), np.zeros(1, np.int32)))
+    assert model.channel_names() == ["colour = red"]
 
 
 def test_a_very_deep_graph_trains():
