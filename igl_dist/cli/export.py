@@ -4,7 +4,10 @@ from pathlib import Path
 
 import click
 
+from igl_dist.cli.model_options import READING_KEYS, read_data
+from igl_dist.errors import InputError
 from igl_dist.export import DEFAULT_NAME, FORMATS, export
+from igl_dist.trained import load
 
 
 @click.command("export")
@@ -17,12 +20,29 @@ from igl_dist.export import DEFAULT_NAME, FORMATS, export
 @click.option(
     "--verify", metavar="DATA", help="Run the export on DATA and compare every score with Python's."
 )
+@click.option(
+    "--set",
+    "assignments",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help=f"How to read DATA: {', '.join(READING_KEYS)}.",
+)
 @click.option("--cortex-m0", is_flag=True, help="Also run and measure the C on a Cortex-M0 in QEMU.")
-def command(model: Path, format: str, out: Path, name: str, verify: str | None, cortex_m0: bool) -> None:
+def command(
+    model: Path,
+    format: str,
+    out: Path,
+    name: str,
+    verify: str | None,
+    assignments: tuple[str, ...],
+    cortex_m0: bool,
+) -> None:
     """Export MODEL, a run folder or a model file, as C99 or as ONNX."""
-    from igl_dist.trained import load
-
-    result = export(load(model), out, format, name=name, verify=verify, cortex_m0=cortex_m0)
+    if assignments and verify is None:
+        raise InputError("--set says how to read the DATA of --verify, which was not given")
+    loaded = load(model)
+    data = None if verify is None else read_data(loaded, verify, assignments, labelled=False)
+    result = export(loaded, out, format, name=name, verify=data, cortex_m0=cortex_m0)
     for path in result.files:
         click.echo(f"Wrote {click.format_filename(path)}")
     for note in result.notes:

@@ -40,7 +40,7 @@ def export(
     """Write `model` into the folder `out`.
 
     With `verify`, which is data as for `Model.scores`, run the export on it. With `cortex_m0`, also run it on
-    an emulated Cortex-M0 and measure it there. A score that differs from Python's raises RuntimeError.
+    an emulated Cortex-M0 and measure it there. A score that differs from Python's raises `JobError`.
     """
     from igl_dist.export.c_text import check_name
 
@@ -75,7 +75,9 @@ def _export_c(model: "Model", out: Path, name: str, data: Any, on_cortex: bool) 
         cortex.find_tools()
     opened = None if data is None else model.read(data)
     source = CSource(model, name)
-    files = write_files(out, {path: text.encode() for path, text in source.files().items()})
+    # An Arduino build would compile the labels that an earlier classifier of this name left behind.
+    outdated = [f"{name}_labels.c"] if model.task == "regress" else []
+    files = write_files(out, {path: text.encode() for path, text in source.files().items()}, outdated)
     notes = [
         f"{source.packed_bytes} bytes of constants, {source.ram_bytes} bytes of RAM; {name}.h has the inputs"
     ]

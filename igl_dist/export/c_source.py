@@ -21,6 +21,8 @@ from igl_dist.model.sharing import Sharing
 from igl_dist.trained import Model
 
 TEMPLATES = Path(__file__).parent / "templates"
+# The largest array that avr-gcc takes.
+MAX_AVR_BYTES = 32767
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,7 @@ class CSource:
             "value": self.value,
             "meter": meter,
             "data": packed.data,
+            "fits_avr": len(packed.data) <= MAX_AVR_BYTES,
             "layout": layout,
             "offsets": packed.offsets,
             "macros": self._macros,

@@ -3,6 +3,7 @@
 import re
 import textwrap
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 
 from igl_dist.errors import InputError
@@ -18,6 +19,15 @@ TAKEN_NAMES = (
 )
 # These would give a public name that the code already uses, such as read_node or PATCH_WIDTH.
 CLASHING_NAMES = ("open", "patch", "read", "run")
+# Signs that tell labels apart, as in -1 and 1, A- and A+, or <=50K and >50K. A hyphen is not one.
+SIGNS = (
+    (r"(?<![^\W_])[-\u2212](?=\.?\d)|[-\u2212]$", "MINUS"),
+    (r"\+", "PLUS"),
+    (r"<=|\u2264", "LE"),
+    (r">=|\u2265", "GE"),
+    (r"<(?=\W*\d)", "LT"),
+    (r">(?=\W*\d)", "GT"),
+)
 
 
 def check_name(name: str) -> None:
@@ -68,16 +78,23 @@ def c_numbers(numbers: Iterable[int]) -> str:
 
 
 def identifiers(texts: Iterable[str]) -> list[str]:
-    """Capitals, digits and underscores that recall each text, and differ from one another."""
-    taken: set[str] = set()
-    result = []
-    for place, text in enumerate(texts):
-        plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
-        identifier = "_".join(re.findall("[A-Z0-9]+", plain.upper()))[:MAX_NAME_LENGTH].rstrip("_") or str(
-            place
-        )
-        while identifier in taken:
-            identifier += f"_{place}"
-        taken.add(identifier)
-        result.append(identifier)
-    return result
+    """Capitals, digits and underscores that recall each text, and differ from one another.
+
+    Texts that come out alike all get their place added, so that none can be taken for another.
+    """
+    wished = [_identifier(text) or str(place) for place, text in enumerate(texts)]
+    counts = Counter(wished)
+    taken = set(wished)
+    for place, identifier in enumerate(wished):
+        if counts[identifier] > 1:
+            while wished[place] in taken:
+                wished[place] += f"_{place}"
+            taken.add(wished[place])
+    return wished
+
+
+def _identifier(text: str) -> str:
+    for pattern, word in SIGNS:
+        text = re.sub(pattern, f" {word} ", text)
+    plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
+    return "_".join(re.findall("[A-Z0-9]+", plain.upper()))[:MAX_NAME_LENGTH].rstrip("_")

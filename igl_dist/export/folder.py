@@ -3,7 +3,7 @@
 import hashlib
 import json
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from igl_dist.errors import InputError
@@ -13,8 +13,11 @@ MANIFEST = ".igl-export.json"
 MANIFEST_FORMAT = 1
 
 
-def write_files(folder: Path, files: Mapping[str, bytes]) -> list[Path]:
-    """Writes all of `files`, by relative path, or none if one of them is in the way of the user's own."""
+def write_files(folder: Path, files: Mapping[str, bytes], outdated: Iterable[str] = ()) -> list[Path]:
+    """Writes all of `files`, by relative path, or none if one of them is in the way of the user's own.
+
+    Each of `outdated` is removed, if an export made it and it is unchanged.
+    """
     try:
         made = _read_manifest(folder / MANIFEST)
         for name in files:
@@ -24,6 +27,9 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> list[Path]:
         _write_manifest(folder, made | {name: made.get(name, []) + hashes[name] for name in files})
         for name, data in files.items():
             _replace(folder / name, data)
+        for name in outdated:
+            if _is_ours(folder / name, made.pop(name, [])):
+                (folder / name).unlink()
         _write_manifest(folder, made | hashes)
     except OSError as error:
         raise InputError(f"cannot write the export to {folder}: {error}") from None
@@ -43,6 +49,11 @@ def _read_manifest(path: Path) -> dict[str, list[str]]:
     raise InputError(f"{path} has format {version}; this version reads format {MANIFEST_FORMAT}")
 
 
+def _is_ours(path: Path, hashes: list[str]) -> bool:
+    plain = path.is_file() and not path.is_symlink()
+    return plain and hashlib.sha256(path.read_bytes()).hexdigest() in hashes
+
+
 def _check_free(folder: Path, name: str, hashes: list[str]) -> None:
     path = folder / name
     for parent in Path(name).parents:
@@ -50,7 +61,7 @@ def _check_free(folder: Path, name: str, hashes: list[str]) -> None:
             raise InputError(f"{folder / parent} is not a folder")
     if not path.exists() and not path.is_symlink():
         return
-    if path.is_symlink() or not path.is_file() or hashlib.sha256(path.read_bytes()).hexdigest() not in hashes:
+    if not _is_ours(path, hashes):
         cause = "has been changed since it was exported" if hashes else "was not made by an export"
         raise InputError(f"{path} {cause}, so nothing was written. Move it, or export to another folder")
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from igl_dist.errors import InputError
+from igl_dist.errors import InputError, JobError
 from igl_dist.export.c_source import TEMPLATES, CSource
 from igl_dist.export.onnx_encoders import graph_input
 from igl_dist.export.vectors import python_scores, split_table
@@ -30,7 +30,27 @@ SIGNALS_PER_ONNX_RUN = 1 << 22
 
 def find_compiler() -> list[str]:
     """The command in the environment variable CC, or else the first usual compiler on the PATH."""
-    if chosen := shlex.split(os.environ.get("CC", "")):
+    compiler = _named_compiler()
+    with TemporaryDirectory(prefix="igl-verify-") as scratch:
+        code, program = Path(scratch, "empty.c"), Path(scratch, "empty")
+        code.write_text("void igl_run(void);\nvoid igl_run(void) {}\n")
+        try:
+            run_tool([*compiler, code, TEMPLATES / "host.c", "-o", program])
+            run_tool([program])
+        except (JobError, OSError) as error:
+            raise InputError(
+                f"--verify needs a C compiler whose programs run on this computer, and {compiler[0]!r} is "
+                f"not one. Set CC to another.\n{error}"
+            ) from None
+    return compiler
+
+
+def _named_compiler() -> list[str]:
+    try:
+        chosen = shlex.split(os.environ.get("CC", ""))
+    except ValueError as error:
+        raise InputError(f"the environment variable CC is not a command: {error}") from None
+    if chosen:
         if not shutil.which(chosen[0]):
             raise InputError(f"--verify needs a C compiler, and the one in CC, {chosen[0]!r}, was not found")
         return chosen
@@ -51,7 +71,7 @@ def run_tool(command: Sequence[str | Path], data: bytes = b"", folder: Path | No
     done = subprocess.run(command, input=data, capture_output=True, cwd=folder, check=False)
     if done.returncode:
         said = done.stderr.decode(errors="replace")[-4000:]
-        raise RuntimeError(f"{Path(command[0]).name} ended with status {done.returncode}\n{said}")
+        raise JobError(f"{Path(command[0]).name} ended with status {done.returncode}\n{said}".rstrip())
     return done.stdout
 
 
@@ -79,11 +99,11 @@ def records(meter: Meter, batch: Any) -> tuple[bytes, int]:
 
 def compare(found: NDArray[Any], expected: NDArray[Any], what: str, first_sample: int = 0) -> None:
     if found.shape != expected.shape:
-        raise RuntimeError(f"{what} answered {len(found)} of {len(expected)} samples")
+        raise JobError(f"{what} answered {len(found)} of {len(expected)} samples")
     wrong = np.flatnonzero((found != expected).any(axis=1))
     if wrong.size:
         first = wrong[0]
-        raise RuntimeError(
+        raise JobError(
             f"{what} differs from Python on {wrong.size} of {len(found)} samples. On sample "
             f"{first_sample + first} it gives {found[first].tolist()}, not {expected[first].tolist()}"
         )

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from igl_dist.errors import JobError
 from igl_dist.export import c_text, export
 from igl_dist.export.c_source import CSource
 from igl_dist.export.vectors import python_scores
@@ -81,7 +82,7 @@ def test_a_wrong_constant_is_noticed(tmp_path):
     code.write_text(
         code.read_text().replace("state->scores[score] = bias;", "state->scores[score] = bias + 1;")
     )
-    with pytest.raises(RuntimeError, match="differs from Python on 24 of 24 samples"):
+    with pytest.raises(JobError, match="differs from Python on 24 of 24 samples"):
         verify_c(CSource(model, "igl_model"), tmp_path, [batch], ["gcc"])
     assert build_and_run(tmp_path, *tmp_path.glob("*.c"), "examples/igl_model_main.c").returncode == 1
 
@@ -167,6 +168,20 @@ def test_awkward_labels_and_names_stay_text(tmp_path):
 def test_identifiers_never_collide():
     names = c_text.identifiers(["a", "A", "a_1", "", "3", "漢", "a 1", "y" * 90, "y" * 91])
     assert len(set(names)) == len(names) and all(re.fullmatch("[A-Z0-9_]+", name) for name in names)
+
+
+@pytest.mark.parametrize(
+    ("labels", "names"),
+    [
+        (["-1", "1", "-.5"], ["MINUS_1", "1", "MINUS_5"]),
+        (["<=50K", ">50K"], ["LE_50K", "GT_50K"]),
+        (["A", "A+", "A-", "x-ray", "10-20"], ["A", "A_PLUS", "A_MINUS", "X_RAY", "10_20"]),
+        (["A", "B", "a"], ["A_0", "B", "A_2"]),
+        (["漢", "0", "0 1"], ["0_0", "0_1_1", "0_1"]),
+    ],
+)
+def test_no_identifier_reads_as_another_label(labels, names):
+    assert c_text.identifiers(labels) == names
 
 
 def test_a_regression_prediction_is_the_value_in_fixed_point():

@@ -1,7 +1,12 @@
+from dataclasses import replace
+
 import pytest
 
 from igl_dist.errors import InputError
 from igl_dist.export.folder import MANIFEST, write_files
+from igl_dist.model.target import Target
+from tests.deploy.models import random_model
+from tests.deploy.networks import random_network
 
 FILES = {"model.c": b"code", "examples/main.c": b"main"}
 
@@ -43,6 +48,21 @@ def test_an_edited_file_is_kept(tmp_path):
     with pytest.raises(InputError, match="has been changed"):
         write_files(tmp_path, FILES | {"model.c": b"newer"})
     assert contents(tmp_path) == before
+
+
+def test_a_regression_model_takes_away_the_labels_of_a_classifier_unless_they_were_edited(tmp_path):
+    classifier = random_model(0, "image", "forest")[0]
+    encoder = classifier.encoder
+    one_score = random_network(0, "forest", inputs=encoder.channels, scale=encoder.scale, scores=1)
+    regressor = replace(classifier, network=one_score, target=Target(task="regress"))
+    labels = tmp_path / "igl_model_labels.c"
+    assert labels in classifier.export(tmp_path).files
+    regressor.export(tmp_path)
+    assert not labels.exists()
+    classifier.export(tmp_path)
+    labels.write_text("edited")
+    regressor.export(tmp_path)
+    assert labels.read_text() == "edited"
 
 
 def test_a_link_is_neither_followed_nor_replaced(tmp_path):

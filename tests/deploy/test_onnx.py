@@ -5,6 +5,7 @@ import numpy as np
 import onnx
 import pytest
 
+from igl_dist.errors import JobError
 from igl_dist.export import export
 from igl_dist.export.onnx_encoders import graph_input
 from igl_dist.export.vectors import python_scores
@@ -59,5 +60,5 @@ def test_a_model_that_is_only_its_bias(tmp_path):
 def test_the_graph_of_another_model_is_noticed(tmp_path):
     model, batch = random_model(0, "image", "forest")
     other = replace(model, network=replace(model.network, bias=model.network.bias + 1))
-    with pytest.raises(RuntimeError, match="ONNX Runtime differs from Python"):
+    with pytest.raises(JobError, match="ONNX Runtime differs from Python"):
         verify_onnx(model, export(other, tmp_path, "onnx").files[0], [batch], onnxruntime)

@@ -14,6 +14,7 @@ from igl_dist.export.c_source import CSource
 from igl_dist.search.trainer import Trainer
 from tests.deploy.models import random_model
 from tests.deploy.sources import SOURCES
+from tests.model.pin_models import PINNED
 
 QUICK = {"search": {"pool": 128, "batch": 128, "final_batch": 128, "wave": 6}, "stop": {"waves": 2}}
 needs_compiler = pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
@@ -64,3 +65,25 @@ def test_what_cannot_be_done_is_refused_before_anything_is_written(options, caus
     with pytest.raises(InputError, match=cause):
         random_model(0, "image", "forest")[0].export(tmp_path / "out", **options)
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("compiler", "cause"),
+    [("false", "run on this computer"), ("true", "run on this computer"), ('"gcc', "CC is not a command")],
+)
+def test_a_compiler_that_makes_no_program_for_this_computer_is_refused(
+    compiler, cause, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("CC", compiler)
+    with pytest.raises(InputError, match=cause):
+        random_model(0, "image", "forest")[0].export(tmp_path / "out", verify="digits")
+    assert not (tmp_path / "out").exists()
+
+
+@needs_compiler
+def test_verify_can_be_told_how_to_read_its_data(tmp_path):
+    log = PINNED / "format1-sensor-forest"
+    arguments = (log, "--out", tmp_path, "--set", "data.hop=8")
+    assert "on 13 samples" in run(*arguments, "--verify", log / "samples.csv")
+    with pytest.raises(InputError, match="--verify, which was not given"):
+        run(*arguments)
