@@ -120,7 +120,7 @@ class _Estimator(BaseEstimator):
         settings = gather(self.config, (), plain)
         with closing(_open_device(JobOptions(**settings.get("job", {})))) as backend:
             prepared = prepare(InMemory(inputs, targets, "X"), settings, backend=backend)
-            if prepared.config.data.window and getattr(prepared.encoder.meter, "header", ()):
+            if prepared.config.data.window and getattr(prepared.encoder.meter, "header", None):
                 raise InputError("an estimator predicts each row; train on a sensor log with igl_dist.train")
             for warning in prepared.warnings:
                 warnings.warn(warning, stacklevel=3)

@@ -1,11 +1,11 @@
 """NumPy files and data in memory."""
 
-import math
+import struct
 import zipfile
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from igl_dist.data.cells import Cells, array_cells
 from igl_dist.data.dataset import Dataset, Reading
 from igl_dist.data.images import ImageArray
 from igl_dist.data.rows import TableRows
+from igl_dist.data.stored_arrays import read_npy_header
 from igl_dist.data.table import Table, by_name, clean_names, column_name
 from igl_dist.data.targets import listing
 from igl_dist.errors import InputError
@@ -28,6 +29,8 @@ PART_NAMES = {
 }
 # A three-dimensional array with a side this short holds signals of that many axes, not images.
 MAX_SIGNAL_AXES = 4
+# What stands before a member of a zip file. It ends in the lengths of the two fields that follow it.
+ZIP_HEADER = struct.Struct("<26xHH")
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,15 +50,34 @@ class ArchivePart:
     inputs: str
     targets: str | None
 
-    def load(self, labelled: bool) -> InMemory:
-        with files.reading(self.path, RuntimeError), zipfile.ZipFile(self.path) as archive:
+    def open(self, reading: Reading) -> Dataset:
+        with files.reading(self.path, RuntimeError, ValueError), zipfile.ZipFile(self.path) as archive:
+            member = archive.getinfo(self.inputs)
+            mapped = reading.mapped and member.compress_type == zipfile.ZIP_STORED
+            inputs = self._map(archive, member, reading) if mapped else self._read(archive, self.inputs)
+            targets = self._read(archive, self.targets) if self.targets and reading.labelled else None
+        data = open_memory(InMemory(inputs, targets, str(self.path)), reading)
+        data.file_checksum = lambda: f"{member.file_size} bytes with the CRC {member.CRC}"
+        return data
 
-            def member(name: str) -> NDArray[Any]:
-                with archive.open(name) as file:
-                    return _read_array(self.path, file, archive.getinfo(name).file_size)
+    def _read(self, archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
+        with archive.open(name) as file:
+            read_npy_header(self.path, file, archive.getinfo(name).file_size)
+            file.seek(0)
+            return np.lib.format.read_array(file, allow_pickle=False)
 
-            targets = member(self.targets) if self.targets and labelled else None
-            return InMemory(member(self.inputs), targets, str(self.path))
+    def _map(self, archive: zipfile.ZipFile, member: zipfile.ZipInfo, reading: Reading) -> NDArray[Any]:
+        with archive.open(member) as file:
+            stored = read_npy_header(self.path, file, member.file_size)
+            # Reading to the end checks the CRC. One shard does that for all.
+            while reading.shard[0] == 0 and file.read(files.SMALL_BLOCK_BYTES):
+                pass
+        with self.path.open("rb") as file:
+            file.seek(member.header_offset)
+            start = (
+                member.header_offset + ZIP_HEADER.size + sum(ZIP_HEADER.unpack(file.read(ZIP_HEADER.size)))
+            )
+        return replace(stored, offset=start + stored.offset).map()
 
 
 def archive_parts(path: Path) -> dict[str, ArchivePart]:
@@ -86,30 +108,6 @@ def archive_parts(path: Path) -> dict[str, ArchivePart]:
             f"{path} needs arrays named x and y, or x_train and y_train; it has {listing(members)}"
         )
     return parts
-
-
-def read_npy(path: Path) -> NDArray[Any]:
-    with files.reading(path), path.open("rb") as file:
-        limits.check(path, path.stat().st_size, limits.MAX_UNPACKED_BYTES, "bytes")
-        return _read_array(path, file, path.stat().st_size)
-
-
-def _read_array(path: Path, file: IO[bytes], size: int) -> NDArray[Any]:
-    """The header is checked first: it could ask for any amount of memory."""
-    npy = np.lib.format
-    with files.reading(path, ValueError):
-        read_header = (
-            npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-        )
-        shape, _, dtype = read_header(file)
-        if dtype.hasobject:
-            raise InputError(
-                f"{path} holds pickled Python objects, which are never loaded; save plain arrays"
-            )
-        if math.prod(shape) * dtype.itemsize > size:
-            raise InputError(f"{path} is damaged or truncated: it is too short for an array of shape {shape}")
-        file.seek(0)
-        return npy.read_array(file, allow_pickle=False)
 
 
 def open_memory(data: InMemory, reading: Reading) -> Dataset:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from igl_dist.data import files, limits
+from igl_dist.data.stored_arrays import StoredArray
 from igl_dist.errors import InputError
 
 BARE_TYPES = {".cf32": "cf32", ".cfile": "cf32", ".cs16": "ci16", ".cs8": "ci8", ".cu8": "cu8"}
@@ -17,27 +18,38 @@ DATATYPE = re.compile(r"c(f32|f64|[iu](?:8|16|32))(_le|_be)?")
 META, DATA = ".sigmf-meta", ".sigmf-data"
 
 
-def read_capture(path: Path) -> NDArray[Any]:
-    """[steps, 2]. Integers are scaled to lie within plus or minus 1, as floats usually do."""
+def locate_capture(path: Path) -> StoredArray:
+    """[steps, 2]."""
     suffix = path.suffix.lower()
     if suffix in BARE_TYPES:
-        return _samples(path, BARE_TYPES[suffix], _content(path))
+        return _samples(path, BARE_TYPES[suffix], 0, _size(path))
     if suffix != ".sigmf":
         meta, data = path.with_suffix(META), path.with_suffix(DATA)
-        return _samples(data, _datatype(meta, _content(meta)), _content(data))
+        return _samples(data, _datatype(meta, b"".join(files.blocks(meta))), 0, _size(data))
     with files.reading(path, tarfile.TarError), tarfile.open(path, "r:") as archive:
         members = [member for member in archive if member.isfile() and member.name.endswith((META, DATA))]
-        if sorted(Path(member.name).suffix for member in members) != [DATA, META]:
+        held = {Path(member.name).suffix: member for member in members if not member.issparse()}
+        if len(members) != 2 or sorted(held) != [DATA, META]:
             raise InputError(f"{path} must hold one recording; unpack it into the class's folder")
         limits.check_unpacked(path, sum(member.size for member in members), path.stat().st_size)
-        held = {Path(member.name).suffix: archive.extractfile(member).read() for member in members}  # type: ignore[union-attr]
-    return _samples(path, _datatype(path, held[META]), held[DATA])
+        datatype = _datatype(path, archive.extractfile(held[META]).read())  # type: ignore[union-attr]
+    return _samples(path, datatype, held[DATA].offset_data, held[DATA].size)
 
 
-def _content(path: Path) -> bytes:
+def to_unit(values: NDArray[Any]) -> NDArray[Any]:
+    """Integers are scaled to lie within plus or minus 1, as floats usually do."""
+    if values.dtype.kind == "f":
+        return values
+    half = 1 << 8 * values.itemsize - 1
+    floats: NDArray[Any] = values.astype(np.float32 if values.itemsize < 4 else np.float64)
+    return (floats - half * (values.dtype.kind == "u")) / half
+
+
+def _size(path: Path) -> int:
     with files.reading(path):
-        limits.check(path, path.stat().st_size, limits.MAX_UNPACKED_BYTES, "bytes")
-        return path.read_bytes()
+        size = path.stat().st_size
+    limits.check(path, size, limits.MAX_UNPACKED_BYTES, "bytes")
+    return size
 
 
 def _datatype(path: Path, content: bytes) -> str:
@@ -51,19 +63,12 @@ def _datatype(path: Path, content: bytes) -> str:
         return str(general["core:datatype"])
 
 
-def _samples(path: Path, datatype: str, content: bytes) -> NDArray[Any]:
+def _samples(path: Path, datatype: str, offset: int, size: int) -> StoredArray:
     parts = DATATYPE.fullmatch(datatype)
     if not parts:
         raise InputError(f"{path} has the datatype {datatype!r:.40}; IQ needs a complex one, such as cf32_le")
     bits = int(parts[1][1:])
     dtype = np.dtype(f"{'>' if parts[2] == '_be' else '<'}{parts[1][0]}{bits // 8}")
-    if not content or len(content) % (2 * dtype.itemsize):
-        raise InputError(
-            f"{path} is damaged or truncated: {len(content):,} bytes are not whole {datatype} samples"
-        )
-    values: NDArray[Any] = np.frombuffer(content, dtype).reshape(-1, 2)
-    if dtype.kind == "f":
-        return values
-    half = 1 << bits - 1
-    floats: NDArray[Any] = values.astype(np.float32 if bits < 32 else np.float64)
-    return (floats - half * (dtype.kind == "u")) / half
+    if not size or size % (2 * dtype.itemsize):
+        raise InputError(f"{path} is damaged or truncated: {size:,} bytes are not whole {datatype} samples")
+    return StoredArray(path, offset, dtype, (size // (2 * dtype.itemsize), 2))

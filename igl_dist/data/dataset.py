@@ -1,7 +1,7 @@
 """What every kind of data offers once it has been opened."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,6 +18,8 @@ from igl_dist.model.target import Target
 
 BYTES_PER_PASS = 1 << 25
 Selection = Rows | range
+Shard = tuple[int, int]  # this sample shard, and how many there are
+WHOLE = (0, 1)
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,12 @@ class Reading:
     meter: Meter | None = None
     target: Target | None = None
     labelled: bool = True
+    shard: Shard = WHOLE
+
+    @property
+    def mapped(self) -> bool:
+        """Whether to map files instead of reading them, because most rows will never be asked for."""
+        return self.shard != WHOLE
 
     def expect(self, name: str, kind: str) -> None:
         """Refuse data of another kind than the meter reads."""
@@ -73,6 +81,8 @@ class Dataset(ABC):
         self.groups: NDArray[np.int64] | None = None
         self.files: list[str] | None = None  # where each sample is a file
         self.notes: list[str] = []  # what was decided on the user's behalf
+        # Stands in for `fingerprint`, which loads every sample.
+        self.file_checksum: Callable[[], str] | None = None
 
     @abstractmethod
     def fit_meter(self, fitting: Fitting) -> Meter: ...

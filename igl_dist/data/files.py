@@ -2,10 +2,12 @@
 
 import bz2
 import gzip
+import hashlib
 import lzma
+import math
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -17,6 +19,9 @@ COMPRESSED = (".gz", ".bz2", ".xz", ".zip", ".zst")
 ARCHIVES = (".tar", ".tgz", ".7z", ".rar")
 STRAY_NAMES = ("__macosx", "thumbs.db", "desktop.ini", "__pycache__")
 BLOCK_BYTES = 1 << 24
+SMALL_BLOCK_BYTES = 1 << 20
+CHECKSUM_FILES = 1000
+CHECKSUM_BYTES = 1 << 26
 
 
 def suffix(path: Path) -> str:
@@ -56,6 +61,25 @@ def reading(path: Path, *failures: type[Exception]) -> Iterator[None]:
         if isinstance(error, OSError) and error.errno:
             raise InputError(f"cannot read {path}: {error.strerror}") from None
         raise InputError(f"{path} is damaged or truncated: {error}") from None
+
+
+def is_packed(path: Path) -> bool:
+    with reading(path), path.open("rb") as file:
+        return _unpacker(path, file, file.peek(6)) is not file
+
+
+def checksum(paths: Sequence[Path]) -> str:
+    """Of every file's size and a sample of the content, so that a rank need not read the others' files."""
+    hasher, chosen = hashlib.sha256(), paths[:: math.ceil(len(paths) / CHECKSUM_FILES)]
+    for path in paths:
+        with reading(path):
+            hasher.update(path.stat().st_size.to_bytes(8))
+    for path in chosen:
+        with reading(path), path.open("rb") as file:
+            wanted = CHECKSUM_BYTES // len(chosen)
+            while block := file.read(min(wanted - file.tell(), SMALL_BLOCK_BYTES)):
+                hasher.update(block)
+    return hasher.hexdigest()
 
 
 def blocks(path: Path) -> Iterator[bytes]:

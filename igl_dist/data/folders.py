@@ -3,23 +3,29 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from igl_dist.data import files, limits
-from igl_dist.data.arrays import InMemory, open_memory, read_npy
-from igl_dist.data.captures import BARE_TYPES, DATA, META, read_capture
-from igl_dist.data.cells import Cells, NameCells, Rows
+from igl_dist.data.arrays import InMemory, open_memory
+from igl_dist.data.captures import BARE_TYPES, DATA, META, locate_capture, to_unit
+from igl_dist.data.cells import Cells, NameCells
 from igl_dist.data.dataset import Dataset, Reading
-from igl_dist.data.images import ImageArray
-from igl_dist.data.recordings import Recording, Recordings, as_steps, numbered_axes
+from igl_dist.data.recordings import (
+    Recording,
+    Recordings,
+    array_recording,
+    clip_of,
+    finite_steps,
+    numbered_axes,
+)
 from igl_dist.data.rows import TableRows
+from igl_dist.data.stored_arrays import StoredArray, locate_npy
 from igl_dist.data.table import Table
 from igl_dist.data.targets import listing
 from igl_dist.errors import InputError
-from igl_dist.model.encoders.image import ImageMeter
 
 SUFFIXES = {
     "image": (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm", ".pbm"),
@@ -30,11 +36,16 @@ SUFFIXES = {
 }
 KIND_OF = {suffix: kind for kind, suffixes in SUFFIXES.items() for suffix in suffixes}
 MAX_DEPTH = 8
+TEXT_COLUMN = "text"
 
 
-def is_sample_file(path: Path) -> bool:
+def is_sample_file(path: Path, reading: Reading) -> bool:
     """Whether a file that is named by itself is one of this module's, not a table."""
-    return KIND_OF.get(files.suffix(path)) in ("image", "sound", "capture")
+    kind = KIND_OF.get(files.suffix(path))
+    if kind == "text":
+        # Only a model that was trained on a folder of texts has no column but theirs.
+        return getattr(reading.meter, "header", None) == (TEXT_COLUMN,)
+    return kind in ("image", "sound", "capture")
 
 
 def open_files(path: Path, reading: Reading) -> Dataset:
@@ -45,7 +56,7 @@ def open_files(path: Path, reading: Reading) -> Dataset:
     else:
         kind, paths, truth = KIND_OF[files.suffix(path)], [path], None
     if path.suffix.lower() == ".npy" and path.is_file():
-        return open_memory(InMemory(read_npy(path), None, name), reading)
+        return open_memory(InMemory(locate_npy(path).read(), None, name), reading)
     if reading.labelled and truth is None:
         raise InputError(f"{path} has no labels: give a folder that holds one folder for each class")
     opener = {"image": _open_pictures, "text": _open_texts}.get(kind)
@@ -54,6 +65,9 @@ def open_files(path: Path, reading: Reading) -> Dataset:
     )
     if not isinstance(data, Recordings):
         data.files = list(map(str, paths))
+    if kind in ("sound", "capture"):
+        described = [path.with_suffix(META) for path in paths if path.suffix == DATA]
+        data.file_checksum = lambda: files.checksum(paths + described)
     data.task = "classify"
     data.notes += notes
     return data
@@ -89,7 +103,7 @@ def _list_folder(folder: Path, labelled: bool, notes: list[str]) -> tuple[str, l
     kind = max(kinds, key=lambda kind: counts[kind] * (1 if kind in ("log", "text") else 4))
     pool = nested if labelled and nested else found
     paths = [path for path in pool if KIND_OF.get(files.suffix(path)) == kind]
-    if skipped := sorted(set(nested) - set(paths)):
+    if skipped := sorted(set(pool) - set(paths)):
         notes.append(f"{len(skipped):,} file(s) of another kind were skipped, such as {skipped[0]}")
     # The two files of a SigMF recording are one sample.
     paths = list(dict.fromkeys(path.with_suffix(DATA) if path.suffix == META else path for path in paths))
@@ -114,30 +128,9 @@ def _label(name: str) -> str:
 
 
 def _open_pictures(name: str, paths: list[Path], truth: Cells | None, reading: Reading) -> Dataset:
-    from igl_dist.data.pictures import conform, read_picture, usual_shape
+    from igl_dist.data.pictures import Pictures
 
-    reading.expect(name, "image")
-    meter = reading.meter
-    shape = meter.shape if isinstance(meter, ImageMeter) else usual_shape(paths, reading.options.image_side)
-    limits.check(name, len(paths) * int(np.prod(shape)), limits.MAX_UNPACKED_BYTES, "bytes of pixels")
-    pixels = np.empty((len(paths), *shape), np.uint8)
-    for row, path in enumerate(paths):
-        pixels[row] = conform(read_picture(path), shape, path)
-    return Pictures(name, pixels, truth, ImageMeter(planes=shape[0], height=shape[1], width=shape[2]))
-
-
-class Pictures(ImageArray):
-    """Decoded files always run from 0 to 255, whatever range the model's training arrays had."""
-
-    def __init__(self, name: str, pixels: Any, truth: Cells | None, meter: ImageMeter) -> None:
-        super().__init__(name, pixels, truth, Reading(meter=meter))
-        self._meter = meter
-
-    def fit_meter(self, fitting: Any) -> ImageMeter:
-        return self._meter
-
-    def inputs(self, meter: ImageMeter, rows: Rows) -> Any:
-        return self.pixels[rows]
+    return Pictures(name, paths, truth, reading)
 
 
 def _open_texts(name: str, paths: list[Path], truth: Cells | None, reading: Reading) -> Dataset:
@@ -149,36 +142,69 @@ def _open_texts(name: str, paths: list[Path], truth: Cells | None, reading: Read
         content = read_text(path, reading.options.encoding, [])
         limits.check(path, len(content), limits.MAX_CELL_BYTES, "bytes")
         texts.append(content.decode())
-    return TableRows(Table(name, {"text": StringCells.of(texts)}, len(texts), named=True), reading, truth)
+    return TableRows(
+        Table(name, {TEXT_COLUMN: StringCells.of(texts)}, len(texts), named=True), reading, truth
+    )
 
 
 def _open_recordings(
     name: str, kind: str, paths: list[Path], truth: Cells | None, reading: Reading
 ) -> Dataset:
     if kind == "sound":
-        from igl_dist.data.sound import read_sound, usual_rate
+        from igl_dist.data.sound import usual_rate
 
         reading.expect(name, "sound")
         rate = getattr(reading.meter, "rate", None) or reading.options.rate or usual_rate(paths)
-        sounds = [Recording(str(path), read_sound(path, rate)) for path in paths]
+        sounds = [_sound(path, rate) for path in paths]
         return Recordings(name, "sound", ["sound"], sounds, truth, reading, rate=rate)
     if kind == "log":
         from igl_dist.data.logs import open_log_files
 
         return open_log_files(name, paths, truth, reading)
 
-    recordings, owners, sources = [], [], set()
+    if reading.meter is None and reading.options.layout in ("table", "image"):
+        raise InputError(
+            f"the arrays in a folder such as {name} are read as signals; "
+            f"for data.layout = {reading.options.layout!r}, stack them in one .npz file"
+        )
+    recordings: list[Recording] = []
+    owners, sources = [], set()
     told_iq = reading.options.layout == "iq" or getattr(reading.meter, "source", None) == "iq"
     for index, path in enumerate(paths):
-        values = read_npy(path) if path.suffix.lower() == ".npy" else read_capture(path)
-        iq = told_iq or values.dtype.kind == "c" or path.suffix.lower() != ".npy"
+        if path.suffix.lower() == ".npy":
+            stored = locate_npy(path)
+            iq = told_iq or stored.dtype.kind == "c"
+            clips = _npy_clips(stored, iq, reading.mapped)
+        else:
+            iq, clips = True, [_capture(path, reading.mapped)]
         sources.add("iq" if iq else "sensor")
-        stacked = values.ndim == (2 if values.dtype.kind == "c" else 3) and values.shape[1] > 1
-        for clip in values if stacked else [values]:
-            recordings.append(Recording(str(path), as_steps(str(path), clip, iq)))
-            owners.append(index)
+        recordings += clips
+        owners += [index] * len(clips)
     if len(sources) > 1:
         raise InputError(f"{name} mixes complex captures with real arrays")
     source = sources.pop()
     truth = truth.take(np.array(owners)) if truth is not None else None
     return Recordings(name, source, numbered_axes(source, recordings[0]), recordings, truth, reading)
+
+
+def _sound(path: Path, rate: int) -> Recording:
+    from igl_dist.data.sound import count_steps, read_sound
+
+    samples = cache(lambda: read_sound(path, rate))
+    return Recording(str(path), count_steps(path, rate), 1, lambda span: samples()[span])
+
+
+def _capture(path: Path, mapped: bool) -> Recording:
+    stored = locate_capture(path)
+    array = stored.opener(mapped)
+    return Recording(
+        str(path), stored.shape[0], 2, lambda span: finite_steps(str(path), to_unit(array()[span]), span)
+    )
+
+
+def _npy_clips(stored: StoredArray, iq: bool, mapped: bool) -> list[Recording]:
+    """A file holds one recording, or a stack of clips."""
+    array, shape = stored.opener(mapped), stored.shape
+    stacked = len(shape) == (2 if stored.dtype.kind == "c" else 3) and shape[1] > 1 and shape[0] > 0
+    clips = [clip_of(array, row) for row in range(shape[0])] if stacked else [array]
+    return [array_recording(str(stored.path), clip, iq) for clip in clips]

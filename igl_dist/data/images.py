@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from igl_dist.data import files, limits
 from igl_dist.data.cells import Cells, NumberCells, Rows
 from igl_dist.data.dataset import Dataset, Fitting, Reading
+from igl_dist.data.stored_arrays import StoredArray
 from igl_dist.errors import InputError
 from igl_dist.model.encoders.image import ImageMeter
 from igl_dist.model.hashing import Stream, make_key, permutation
@@ -44,13 +45,17 @@ class ImageArray(Dataset):
         if pixels.ndim != 4:
             raise InputError(f"{name} has the shape {pixels.shape}; images need [samples, height, width]")
         limits.check(name, math.prod(pixels.shape[1:]), limits.MAX_MEASUREMENTS, "values in each image")
-        if pixels.dtype.kind == "f" and not (finite := np.isfinite(pixels).all(axis=(1, 2, 3))).all():
-            raise InputError(f"{self.where(int(finite.argmin()))} has a pixel that is NaN or infinite")
         self.pixels = pixels
+
+    def _take(self, rows: Rows) -> NDArray[Any]:
+        pixels = self.pixels[rows]
+        if pixels.dtype.kind == "f" and not (finite := np.isfinite(pixels).all(axis=(1, 2, 3))).all():
+            raise InputError(f"{self.where(int(rows[finite.argmin()]))} has a pixel that is NaN or infinite")
+        return pixels
 
     def fit_meter(self, fitting: Fitting) -> ImageMeter:
         planes, height, width = self.pixels.shape[1:]
-        sample = self.pixels[fitting.rows[:2000]]
+        sample = self._take(fitting.rows[:2000])
         black, white = min(0.0, float(sample.min())), float(sample.max())
         if black == 0 and 128 <= white <= 255:
             white = 255.0
@@ -58,14 +63,18 @@ class ImageArray(Dataset):
         return ImageMeter(planes=planes, height=height, width=width, black=black, white=white)
 
     def inputs(self, meter: ImageMeter, rows: Rows) -> NDArray[np.uint8]:
-        pixels = self.pixels[rows]
+        pixels = self._take(rows)
         if pixels.dtype == np.uint8 and (meter.black, meter.white) == (0, 255):
             return pixels
         stretched = (pixels.astype(np.float64) - meter.black) * 255 / (meter.white - meter.black)
         return np.clip(np.rint(stretched), 0, 255).astype(np.uint8)
 
     def fingerprint(self) -> str:
-        return hashlib.sha256(np.ascontiguousarray(self.pixels).data).hexdigest()
+        return _hash(self.pixels)
+
+
+def _hash(pixels: NDArray[Any]) -> str:
+    return hashlib.sha256(np.ascontiguousarray(pixels).data).hexdigest()
 
 
 def read_digits(test: bool, reading: Reading) -> ImageArray:
@@ -82,30 +91,35 @@ def read_digits(test: bool, reading: Reading) -> ImageArray:
 
 def read_idx(path: Path, reading: Reading) -> ImageArray:
     """An MNIST-style file of images, with the file of labels that lies beside it."""
-    pixels, truth = _idx_array(path, 3), None
+    pixels, truth = _idx_array(path, 3, reading.mapped), None
     if reading.labelled:
         plain = path.with_name(IDX_IMAGES.sub(r"\1labels\2idx1-ubyte", path.name))
         packed = plain.with_name(f"{plain.name}.gz")
         if not plain.exists() and not packed.exists():
             raise InputError(f"the labels of {path} are missing: there is no {plain.name} or {packed.name}")
         labels = plain if plain.exists() else packed
-        truth = NumberCells(_idx_array(labels, 1))
+        truth = NumberCells(_idx_array(labels, 1, reading.mapped))
         if len(truth) != len(pixels):
             raise InputError(f"{path} has {len(pixels):,} images, but {labels} has {len(truth):,} labels")
     images = ImageArray(str(path), pixels, truth, reading)
     images.task = "classify"
+    images.file_checksum = lambda: _hash(pixels[:: pixels.nbytes // files.CHECKSUM_BYTES + 1])
     return images
 
 
-def _idx_array(path: Path, dimensions: int) -> NDArray[np.uint8]:
-    content = b"".join(files.blocks(path))
+def _idx_array(path: Path, dimensions: int, mapped: bool) -> NDArray[np.uint8]:
+    if mapped and not files.is_packed(path):
+        limits.check(path, path.stat().st_size, limits.MAX_UNPACKED_BYTES, "bytes")
+        content = StoredArray(path, 0, np.dtype(np.uint8), (path.stat().st_size,)).map()
+    else:
+        content = np.frombuffer(b"".join(files.blocks(path)), np.uint8)
     header = 4 + 4 * dimensions
-    if len(content) < header or content[:4] != IDX_BYTES + bytes([dimensions]):
+    if len(content) < header or content[:4].tobytes() != IDX_BYTES + bytes([dimensions]):
         raise InputError(f"{path} is not an IDX file of bytes in {dimensions} dimension(s)")
-    shape = np.frombuffer(content, ">u4", dimensions, 4).tolist()
+    shape = content[4:header].view(">u4").tolist()
     if len(content) - header != math.prod(shape):
         raise InputError(
             f"{path} is damaged or truncated: its header promises {math.prod(shape):,} bytes, "
             f"and {len(content) - header:,} follow"
         )
-    return np.frombuffer(content, np.uint8, offset=header).reshape(shape)
+    return content[header:].reshape(shape)

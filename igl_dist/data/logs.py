@@ -52,7 +52,7 @@ def open_log(table: Table, reading: Reading, truth: Cells | None) -> Recordings:
     stretches = np.split(order, np.flatnonzero(breaks) + 1)
     firsts = np.r_[0, np.flatnonzero(breaks) + 1]
     recordings = [
-        Recording(table.name, values[rows], rows, int(groups[first]) if group else None)
+        Recording.of(table.name, values[rows], rows, int(groups[first]) if group else None)
         for rows, first in zip(stretches, firsts, strict=True)
         if len(rows) >= window
     ]
@@ -66,6 +66,10 @@ def open_log(table: Table, reading: Reading, truth: Cells | None) -> Recordings:
     log.target_column, log.task, log.notes = target, task, table.notes
     if short := len(stretches) - len(recordings):
         log.notes.append(f"{short:,} stretch(es) of {table.name} are shorter than a window, and are left out")
+    if truth is not None and log.truth is not None and task == "classify":
+        lost = sorted(set(truth.distinct()[1]) - set(log.truth.distinct()[1]))
+        if lost:
+            log.notes.append(f"no window of {table.name} has the label(s) {targets.listing(lost)}")
     return log
 
 
@@ -76,7 +80,7 @@ def open_log_files(name: str, paths: Sequence[Path], truth: Cells | None, readin
     reading.expect(name, "sensor")
     first = read_table(paths[0], reading)
     axes = _axes(first, reading, None)
-    recordings = [Recording(str(path), _values(read_table(path, reading), axes)) for path in paths]
+    recordings = [Recording.of(str(path), _values(read_table(path, reading), axes)) for path in paths]
     logs = Recordings(name, "sensor", axes, recordings, truth, reading, header=tuple(first.columns))
     logs.notes = first.notes
     return logs

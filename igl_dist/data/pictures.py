@@ -10,7 +10,10 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from igl_dist.data import files, limits
+from igl_dist.data.cells import Cells, Rows
+from igl_dist.data.dataset import Dataset, Fitting, Reading
 from igl_dist.errors import InputError
+from igl_dist.model.encoders.image import ImageMeter
 
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 SURVEYED_FILES = 100
@@ -19,6 +22,35 @@ LUMA = np.array([77, 150, 29], np.uint16)
 GREY_TOLERANCE = 8
 
 Shape = tuple[int, int, int]
+
+
+class Pictures(Dataset):
+    """A file is decoded when it is first asked for. Its pixels run from 0 to 255, whatever the meter says."""
+
+    def __init__(self, name: str, paths: Sequence[Path], truth: Cells | None, reading: Reading) -> None:
+        reading.expect(name, "image")
+        super().__init__(name, len(paths), truth)
+        meter, side = reading.meter, reading.options.image_side
+        self.paths, self.shape = (
+            paths,
+            meter.shape if isinstance(meter, ImageMeter) else usual_shape(paths, side),
+        )
+        limits.check(name, len(paths) * math.prod(self.shape), limits.MAX_UNPACKED_BYTES, "bytes of pixels")
+        # Rows that are never written take no memory.
+        self._pixels = np.empty((len(paths), *self.shape), np.uint8)
+        self._decoded = np.zeros(len(paths), bool)
+
+    def fit_meter(self, fitting: Fitting) -> ImageMeter:
+        return ImageMeter(planes=self.shape[0], height=self.shape[1], width=self.shape[2])
+
+    def inputs(self, meter: ImageMeter, rows: Rows) -> NDArray[np.uint8]:
+        for row in rows[~self._decoded[rows]].tolist():
+            self._pixels[row] = conform(read_picture(self.paths[row]), self.shape, self.paths[row])
+            self._decoded[row] = True
+        return self._pixels[rows]
+
+    def fingerprint(self) -> str:
+        return files.checksum(self.paths)
 
 
 def read_picture(path: Path) -> NDArray[np.uint8]:

@@ -15,7 +15,7 @@ from igl_dist.config import Config
 from igl_dist.config.defaults import refit_waves
 from igl_dist.config.loading import resolve
 from igl_dist.data import targets
-from igl_dist.data.dataset import Dataset, Reading, Selection, as_rows
+from igl_dist.data.dataset import WHOLE, Dataset, Reading, Selection, Shard, as_rows
 from igl_dist.data.finishing import CALIBRATION_ROWS, calibrate, compact
 from igl_dist.data.plan import describe_config, describe_data
 from igl_dist.data.sources import Part, Source, find_parts, open_part, whole
@@ -27,9 +27,6 @@ from igl_dist.search.objective import score_unit
 from igl_dist.search.problem import Problem, Samples, share
 from igl_dist.search.records import Result
 from igl_dist.trained import Model
-
-Shard = tuple[int, int]  # this sample shard, and how many there are
-WHOLE = (0, 1)
 
 
 def prepare(
@@ -56,7 +53,7 @@ class Prepared:
     ) -> None:
         self._backend, self._test_part = backend, parts.get("test")
         self._first_fit: Network | None = None
-        data = open_part(parts["train"], Reading(resolve(settings).data))
+        data = open_part(parts["train"], Reading(resolve(settings).data, shard=shard))
         part = TrainingPart(data, settings, "valid" not in parts, backend)
         self.config = part.config()
         self.target, self.encoder = part.target, part.encoder(self.config)
@@ -70,10 +67,10 @@ class Prepared:
 
         # The second fit takes in the rows that were split off, never a validation set that the user gave.
         refits = self.config.data.refit and len(part.held) > 0
-        training = validation = self._sampler(data, encode_once=refits)
+        training = validation = self._sampler(data, encode_once=refits and shard == WHOLE)
         held = part.held
         if "valid" in parts:
-            other = open_part(parts["valid"], self._reading)
+            other = open_part(parts["valid"], replace(self._reading, shard=shard))
             self.fingerprint["validation data"] = _fingerprint(other)
             validation, held = self._sampler(other, encode_once=False), self._known_rows(other, data.notes)
         shape = part.shape(self.config.data)
@@ -175,4 +172,4 @@ class Prepared:
 
 def _fingerprint(data: Dataset) -> str:
     truth = data.truth.content() if data.truth is not None else b""
-    return hashlib.sha256(data.fingerprint().encode() + truth).hexdigest()
+    return hashlib.sha256((data.file_checksum or data.fingerprint)().encode() + truth).hexdigest()

@@ -1,10 +1,10 @@
 """Signals over time, as whole clips or cut into windows."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,11 +26,19 @@ FITTING_STEPS = 1 << 23
 
 @dataclass(frozen=True, eq=False)
 class Recording:
+    """Its steps are loaded only when they are asked for."""
+
     name: str
-    values: NDArray[Any]  # [steps, axes]
+    steps: int
+    axes: int
+    load: Callable[[slice], NDArray[Any]]  # gives [steps, axes]
     # For a stretch of a log: each step's row in the file, and its group.
     positions: NDArray[np.int64] | None = None
     group: int | None = None
+
+    @classmethod
+    def of(cls, name: str, values: NDArray[Any], *place: Any) -> Self:
+        return cls(name, len(values), values.shape[1], values.__getitem__, *place)
 
 
 class Recordings(Dataset):
@@ -55,10 +63,10 @@ class Recordings(Dataset):
         wanted = len(meter.axes if meter else axes)
         limits.check(name, wanted, limits.MAX_AXES, "channels")
         for recording in recordings:
-            if recording.values.shape[1] != wanted:
-                raise InputError(f"{recording.name} has {recording.values.shape[1]} channel(s), not {wanted}")
+            if recording.axes != wanted:
+                raise InputError(f"{recording.name} has {recording.axes} channel(s), not {wanted}")
         self.source, self.axes, self.recordings, self.details = source, axes, recordings, details
-        self.lengths = np.array([len(recording.values) for recording in recordings])
+        self.lengths = np.array([recording.steps for recording in recordings])
 
         options = reading.options
         if meter:
@@ -107,7 +115,7 @@ class Recordings(Dataset):
     def fingerprint(self) -> str:
         hasher = hashlib.sha256(self.lengths.tobytes())
         for recording in self.recordings:
-            hasher.update(np.ascontiguousarray(recording.values).data)
+            hasher.update(np.ascontiguousarray(recording.load(slice(None))).data)
         return hasher.hexdigest()
 
     def split(self, share: float, strata: NDArray[np.int32], key: int) -> tuple[Selection, Selection]:
@@ -129,8 +137,8 @@ class Recordings(Dataset):
         return np.searchsorted(taken, places - window, "right") < np.searchsorted(taken, places + window)
 
     def _clip(self, row: int) -> NDArray[Any]:
-        values, start = self.recordings[self.owners[row]].values, self.starts[row]
-        return values[start : start + self.window] if self.window else values
+        start = int(self.starts[row])
+        return self.recordings[self.owners[row]].load(slice(start, self.window and start + self.window))
 
     def fit_meter(self, fitting: Fitting) -> SignalMeter:
         options = fitting.options
@@ -186,45 +194,60 @@ def _engine(backend: Backend | None) -> FrameFeatures | None:
     return partial(frame_features, backend)  # type: ignore[arg-type]
 
 
-def as_steps(name: str, values: NDArray[Any], iq: bool) -> NDArray[Any]:
-    """[steps, axes] from a clip with its axes first or last, or from complex samples."""
-    if values.dtype.kind == "c":
-        values = np.column_stack([values.real.ravel(), values.imag.ravel()])
-    elif values.dtype.kind not in "biuf" or values.ndim not in (1, 2):
+def array_recording(name: str, array: Callable[[], NDArray[Any]], iq: bool) -> Recording:
+    """`array` gives a clip with its axes first or last, or complex samples."""
+    values = array()
+    is_complex = values.dtype.kind == "c"
+    if not is_complex and (values.dtype.kind not in "biuf" or values.ndim not in (1, 2)):
         raise InputError(
             f"{name} holds {values.dtype} of shape {values.shape}, not [steps, channels] of numbers"
         )
-    elif values.ndim == 1:
-        values = values[:, None]
-    elif values.shape[0] < values.shape[1]:
-        values = values.T
     if not values.size:
         raise InputError(f"{name} holds no samples")
-    if iq and values.shape[1] != 2:
-        raise InputError(f"{name} has {values.shape[1]} real channel(s); IQ is complex, or has two")
-    if not (finite := np.isfinite(values).all(axis=1)).all():
-        raise InputError(f"{name}: step {finite.argmin()} is NaN or infinite")
-    return values
+    steps, axes = (values.size, 2) if is_complex else _steps_first(values).shape
+    if iq and axes != 2:
+        raise InputError(f"{name} has {axes} real channel(s); IQ is complex, or has two")
+
+    def load(span: slice) -> NDArray[Any]:
+        part = array().reshape(-1)[span] if is_complex else _steps_first(array())[span]
+        return finite_steps(name, np.column_stack([part.real, part.imag]) if is_complex else part, span)
+
+    return Recording(name, steps, axes, load)
+
+
+def _steps_first(values: NDArray[Any]) -> NDArray[Any]:
+    return values[:, None] if values.ndim == 1 else values.T if values.shape[0] < values.shape[1] else values
+
+
+def finite_steps(name: str, values: NDArray[Any], span: slice) -> NDArray[Any]:
+    """A copy of `values`, which are that span of a recording. A view would hold a mapped file open."""
+    if not np.isfinite(values).all():
+        step = (span.start or 0) + np.isfinite(values).all(axis=1).argmin()
+        raise InputError(f"{name}: step {step} is NaN or infinite")
+    return values.copy()
+
+
+def clip_of(array: Callable[[], NDArray[Any]], row: int) -> Callable[[], NDArray[Any]]:
+    return lambda: array()[row]
 
 
 def numbered_axes(source: str, recording: Recording) -> list[str]:
-    return (
-        ["I", "Q"] if source == "iq" else [f"axis{place + 1}" for place in range(recording.values.shape[1])]
-    )
+    return ["I", "Q"] if source == "iq" else [f"axis{place + 1}" for place in range(recording.axes)]
 
 
 def array_signals(
     name: str, values: NDArray[Any], truth: Cells | None, iq: bool, reading: Reading
 ) -> Recordings:
     """An array of clips or, without labels, perhaps of one recording."""
-    axes = len(getattr(reading.meter, "axes", ()))
-    single = values.ndim == 1 or (values.ndim == 2 and values.dtype.kind != "c" and values.shape[1] == axes)
+    if getattr(reading.meter, "source", None) == "sound":
+        raise InputError(f"{name} is an array, which has no sample rate; the model reads sound files")
+    axes = 1 if values.dtype.kind == "c" else len(getattr(reading.meter, "axes", ()))
+    single = values.ndim == 1 or (values.ndim == 2 and axes in values.shape)
     if single and truth is None:
-        recordings = [Recording(name, as_steps(name, values, iq))]
+        recordings = [array_recording(name, lambda: values, iq)]
     else:
-        places = (f"{name}[{row}]" for row in range(len(values)))
         recordings = [
-            Recording(place, as_steps(place, clip, iq)) for place, clip in zip(places, values, strict=True)
+            array_recording(f"{name}[{row}]", clip_of(lambda: values, row), iq) for row in range(len(values))
         ]
     source = "iq" if iq else "sensor"
     return Recordings(name, source, numbered_axes(source, recordings[0]), recordings, truth, reading)

@@ -24,7 +24,7 @@ MAX_CATEGORIES = 256
 # Categories and words take a byte in every row, so a long table gets fewer of them.
 PRESENCE_BYTES = 1 << 30
 MIN_PRESENCES = 16
-LOCAL_DATE = re.compile(r"\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d{2,4}\b")
+LOCAL_DATE = re.compile(r"\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d{2,4}\b|[A-Za-z]{3,9}\.? \d\d?, \d{4}\b")
 # Such as `id`, `order_id` and `PassengerId`, and what pandas calls an index that it has read back.
 IDENTIFIER_NAME = re.compile(r"(?i:(.*[ _.-])?id|index|row|unnamed: 0(\.\d+)?|#|no\.?)|.*[a-z]I[dD]")
 # In fewer rows, any column may fail to repeat by chance.

@@ -49,24 +49,34 @@ def usual_rate(paths: Sequence[Path]) -> int:
     return min(rate for rate, count in counts.items() if count >= common)
 
 
-def read_sound(path: Path, rate: int) -> NDArray[np.int16]:
-    """[steps, 1]. The channels are averaged."""
+def count_steps(path: Path, rate: int) -> int:
+    """The length of what `read_sound` gives, from the header alone."""
     with _opened(path) as sound:
         shortfall = SHORTFALL.search(sound.extra_info)
         if shortfall and int(shortfall[2]) + 1 < int(shortfall[1]) < 0x7FFF0000:
             raise InputError(
                 f"{path} is damaged or truncated: {shortfall[2]} of {shortfall[1]} bytes are there"
             )
-        steps = max(sound.frames, sound.frames * rate // sound.samplerate)
-        limits.check(path, steps, limits.MAX_STEPS, "samples")
+        if not sound.frames:
+            raise InputError(f"{path} holds no sound")
+        steps = max(1, int(sound.frames * rate // sound.samplerate))
+        limits.check(path, max(sound.frames, steps), limits.MAX_STEPS, "samples")
+        return steps
+
+
+def read_sound(path: Path, rate: int) -> NDArray[np.int16]:
+    """[steps, 1]. The channels are averaged."""
+    with _opened(path) as sound:
         blocks = []
         while len(block := sound.read(PRODUCTS_PER_PASS // sound.channels, "float64", always_2d=True)):
             mixed = sum(block.T) / sound.channels
             if not np.isfinite(mixed).all():
                 raise InputError(f"{path} is damaged: it holds samples that are not numbers")
             blocks.append(_saturate(np.rint(mixed * 32768)))
-        if not blocks:
-            raise InputError(f"{path} holds no sound")
+        if (found := sum(map(len, blocks))) != sound.frames:
+            raise InputError(
+                f"{path} is damaged or truncated: {found:,} of {sound.frames:,} samples are there"
+            )
         return resample(np.concatenate(blocks), sound.samplerate, rate)[:, None]
 
 

@@ -76,7 +76,7 @@ def open_part(part: Part, reading: Reading) -> Dataset:
         name, test = part[0], part[1] == "test"
         return read_digits(test, reading) if name == "digits" else synthetic.Synthetic(name, test, reading)
     if isinstance(part, ArchivePart):
-        part = part.load(reading.labelled)
+        return part.open(reading)
     if isinstance(part, InMemory):
         return open_memory(part, reading)
     if IDX_IMAGES.fullmatch(part.name):
@@ -88,7 +88,7 @@ def open_part(part: Part, reading: Reading) -> Dataset:
 
     from igl_dist.data import folders
 
-    if part.is_dir() or folders.is_sample_file(part):
+    if part.is_dir() or folders.is_sample_file(part, reading):
         return folders.open_files(part, reading)
 
     from igl_dist.data.sheets import read_table

@@ -104,6 +104,12 @@ def test_a_sensor_log_is_cut_into_windows_of_one_label():
         model.predict(log[:10])
 
 
+def test_a_label_that_never_lasts_a_window_is_named():
+    log = sensor_log()
+    log.loc[:9, "label"] = "fall"
+    assert "has the label(s) 'fall'" in " ".join(prepared(log, {"data.window": 64, "data.hop": 64}).warnings)
+
+
 def test_a_logs_groups_stay_on_one_side():
     problem = prepared(sensor_log(), {"data.window": 100, "data.hop": 100, "data.group": "person"}).problem
     assert problem.train.total == problem.valid.total == 20
@@ -184,9 +190,29 @@ def test_resizing_is_the_mean_over_each_new_pixel(size):
 def test_a_folder_of_texts_with_a_test_part(tmp_path):
     for index, (text, label) in enumerate(zip(*reviews(), strict=True)):
         place(tmp_path, "test" if index < 30 else "train", label, f"{index}.txt").write_text(text, "utf-8")
-    report = fit(tmp_path).evaluate(tmp_path)
+    model = fit(tmp_path)
+    place(tmp_path, "one.txt").write_text("The film\nwas, I thought,\nlovely")
+    assert list(model.predict(tmp_path / "one.txt")) == ["good"]
+    report = model.evaluate(tmp_path)
     assert report["samples"] == 30
     assert report["accuracy"] > 0.9
+
+
+@pytest.mark.parametrize(
+    ("shape", "unit"), [((3, 40), 1), ((40, 1), 1j)], ids=["axes first", "a column of IQ"]
+)
+def test_a_lone_array_is_read_as_it_was_in_its_folder(tmp_path, shape, unit):
+    for index, values in enumerate(np.random.default_rng(0).random((16, *shape))):
+        np.save(place(tmp_path, "ab"[index % 2], f"{index}.npy"), values * unit)
+    model = fit(tmp_path)
+    assert np.array_equal(model.scores(tmp_path / "a" / "0.npy"), model.scores(tmp_path / "a")[:1])
+    with pytest.raises(InputError, match="are read as signals"):
+        prepared(tmp_path, {"data.layout": "image"})
+
+
+def test_a_loose_file_that_gets_no_prediction_is_named(clips):
+    with pytest.warns(UserWarning, match=r"skipped, such as .*notes\.txt"):
+        assert len(fit(clips).predict(clips / "low")) == 15
 
 
 def test_data_of_another_kind_is_refused(clips):

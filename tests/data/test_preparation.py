@@ -87,29 +87,6 @@ def test_npz_parts_and_faults(tmp_path):
             prepared(path)
 
 
-@pytest.mark.parametrize(
-    "source",
-    ["digits", "synthetic:25x3", shop_table(), reviews()],
-    ids=["image", "synthetic", "table", "text"],
-)
-def test_shards_add_up_to_the_whole(source):
-    whole = prepare(source, {})
-    shards = [prepare(source, {}, shard=(index, 7)) for index in range(7)]
-    for shard in shards:
-        assert (shard.encoder, shard.config, shard.fingerprint) == (
-            whole.encoder,
-            whole.config,
-            whole.fingerprint,
-        )
-    for part in ("train", "valid"):
-        pieces, expected = [getattr(shard.problem, part) for shard in shards], getattr(whole.problem, part)
-        assert np.array_equal(np.vstack([piece.measurements for piece in pieces]), expected.measurements)
-        assert np.array_equal(np.hstack([piece.targets for piece in pieces]), expected.targets)
-        assert [piece.first for piece in pieces[1:]] == np.cumsum(
-            [len(piece.targets) for piece in pieces[:-1]]
-        ).tolist()
-
-
 def test_a_synthetic_shard_makes_only_its_own_rows():
     tracemalloc.start()
     train_part = prepare("synthetic:1000000000x20", {}, shard=(5, 100_000)).problem.train

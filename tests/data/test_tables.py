@@ -310,6 +310,12 @@ def test_spellings_of_a_date():
     assert StringCells.of(cells).dates().values.tolist() == [19727.375] * 4
 
 
+@pytest.mark.parametrize("style", ["%m/%d/%Y", "%b %d, %Y"])
+def test_dates_that_are_not_read_as_such_are_named(style):
+    frame = FRAME.assign(day=pd.date_range("2020-01-01", periods=len(FRAME)).strftime(style))
+    assert "'day' is not read as dates" in " ".join(prepared(frame).warnings)
+
+
 def test_one_json_object_can_be_predicted_but_is_no_table(save, model):
     assert list(model.predict(save(FRAME.iloc[0].to_json(indent=2), "one.json"))) == [FRAME["label"][0]]
     with pytest.raises(InputError, match="orient='records'"):
