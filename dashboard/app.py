@@ -5,10 +5,11 @@ import threading
 from pathlib import Path
 
 import flask
-from dash import ALL, ClientsideFunction, Dash, Input, Output, dcc, html, set_props
+from dash import ALL, ClientsideFunction, Dash, Input, Output, dcc, html
+from dash.development.base_component import Component
 
 from .downloads import csv_chunks
-from .query import parse_query
+from .query import Query, parse_query
 from .reading.folder import Folder
 from .reading.values import mapping
 from .slots import CONTENT, changes
@@ -17,12 +18,15 @@ from .views.shell import shell
 
 # A refresh spends this long on unread records at most, then shows what it has.
 READING_SECONDS = 0.75
+PLOTLY = "/_dash-component-suites/plotly/package_data/plotly.min.js"
+# With this first line, Chromium compiles a script on another thread, instead of stalling the page later.
+COMPILE_HINT = b"//# allFunctionsCalledOnLoad\n"
 # Dash would ask for Plotly, its largest file, only once the first chart is on the page.
 INDEX = """<!DOCTYPE html>
 <html lang="en">
 <head>{%metas%}<title>{%title%}</title>{%css%}
-<link rel="icon" href="BASE/assets/icon.svg">
-<link rel="preload" as="script" href="BASE/_dash-component-suites/plotly/package_data/plotly.min.js">
+<link rel="icon" href="/assets/icon.svg">
+<link rel="preload" as="script" href="PLOTLY">
 </head>
 <body>{%app_entry%}<footer>{%config%}{%scripts%}{%renderer%}</footer></body>
 </html>"""
@@ -35,7 +39,7 @@ def create_app(root: Path, base_path: str = "/") -> Dash:
         assets_folder=str(Path(__file__).parent / "assets"),
         routes_pathname_prefix="/",  # the guard takes the base path off
         requests_pathname_prefix=base_path,
-        index_string=INDEX.replace("BASE/", base_path),
+        index_string=INDEX.replace("PLOTLY", PLOTLY).replace('href="/', f'href="{base_path}'),
         title="IGL dashboard",
         update_title=None,
         suppress_callback_exceptions=True,
@@ -48,32 +52,49 @@ def create_app(root: Path, base_path: str = "/") -> Dash:
     app.clientside_callback(ClientsideFunction("igl", "zoomed"), Input({"chart": ALL}, "relayoutData"))
     app.clientside_callback(ClientsideFunction("igl", "clicked"), Input({"chart": ALL}, "clickData"))
 
+    def draw(query: Query, seconds: float = READING_SECONDS) -> tuple[Page, Component]:
+        folder.refresh()
+        page = Page(folder, query, seconds)
+        return page, shell(page)
+
     @app.callback(Output("answer", "data"), Input("question", "data"), prevent_initial_call=True)
     def refresh(question: object) -> dict[str, object]:
-        """assets/page.js asks again only after each answer, so a slow refresh is never overtaken."""
+        """assets/page.js applies the updates, unless it has asked again meanwhile."""
         asked = mapping(question)
         with lock:
-            folder.refresh()
-            page = Page(folder, parse_query(asked), READING_SECONDS)
-            updates, hashes = changes(shell(page), mapping(asked.get("shown")))
-        for (kind, key), content in updates.items():
-            set_props({kind: key}, {CONTENT[kind]: content})
-        behind = any(history.share_read < 1 for history in page.histories.values())
-        return {"number": asked.get("number"), "shown": hashes if updates else None, "behind": behind}
+            page, tree = draw(parse_query(asked))
+            updates, hashes = changes(tree, mapping(asked.get("shown")))
+        return {
+            "number": asked.get("number"),
+            "updates": [({kind: key}, {CONTENT[kind]: content}) for (kind, key), content in updates.items()],
+            "shown": hashes if updates else None,
+            "behind": any(history.share_read < 1 for history in page.histories.values()),
+        }
+
+    def read_ahead(query: Query) -> None:
+        with lock:
+            draw(query)
+
+    @app.server.before_request
+    def read_while_the_browser_starts() -> None:
+        if flask.request.path == "/":
+            threading.Thread(target=read_ahead, args=[_requested()], daemon=True).start()
 
     @app.server.get("/download/<key>.csv")
     def download(key: str) -> flask.Response:
         with lock:
-            folder.refresh()
-            page = Page(
-                folder, parse_query({"search": flask.request.query_string.decode("latin-1")}), math.inf
-            )
-            shell(page)
+            page, _ = draw(_requested(), math.inf)
             if key not in page.tables:
                 flask.abort(404)
             rows = page.tables[key]()
         disposition = {"Content-Disposition": f'attachment; filename="{key}.csv"'}
         return flask.Response(csv_chunks(rows), mimetype="text/csv", headers=disposition)
+
+    @app.server.after_request
+    def hint_plotly(response: flask.Response) -> flask.Response:
+        if flask.request.path == PLOTLY and response.status_code == 200:
+            response.set_data(COMPILE_HINT + response.get_data())
+        return response
 
     policy = (
         f"default-src 'self'; script-src 'self' {' '.join(app.csp_hashes())}; "
@@ -89,3 +110,7 @@ def create_app(root: Path, base_path: str = "/") -> Dash:
         return response
 
     return app
+
+
+def _requested() -> Query:
+    return parse_query({"search": flask.request.query_string.decode("latin-1")})

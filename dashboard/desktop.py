@@ -77,6 +77,7 @@ def _show_browser(browser: str, url: str) -> None:
                 status = window.wait()
             finally:
                 window.terminate()
+                window.wait()  # it writes to its profile as it closes
         if status > 0:
             last_lines = log.read_text(errors="replace").splitlines()[-3:]
             raise InputError("\n".join([f"{browser} could not open a window:", *last_lines]))

@@ -38,7 +38,7 @@
     root.dataset.theme = chosen ?? (systemDark.matches ? "dark" : "light");
   }
 
-  // One question is open at a time, since each answer holds only what differs from the one before.
+  // An answer holds only what differs from `shown`, so only the answer to the last question counts.
   function ask() {
     asked += 1;
     waiting = true;
@@ -54,7 +54,6 @@
   function askAgain() {
     root.toggleAttribute("data-offline", true);
     patience = Math.min(1.5 * patience, LONGEST_PATIENCE_MS);
-    shown = {};
     ask();
   }
 
@@ -63,6 +62,7 @@
     root.toggleAttribute("data-offline", false);
     waiting = false;
     patience = PATIENCE_MS;
+    for (const [id, properties] of answer?.updates ?? []) window.dash_clientside.set_props(id, properties);
     shown = answer?.shown ?? shown;
     clearTimeout(next);
     const soon = !answer || answer.behind || outdated;

@@ -31,13 +31,15 @@ class Folder:
         self.cut_short = False  # there were more than MOST_FOLDERS to search
         self._histories: dict[Path, History] = {}  # least recently used first
         self._model_file: WatchedFile[ModelFacts] | None = None
-        self._next_search = 0.0
+        self._next_search = self._search_seconds = 0.0
 
     def refresh(self) -> None:
         if time.monotonic() >= self._next_search:
             began = time.monotonic()
             self._search()
-            self._next_search = began + (time.monotonic() - began) / SEARCH_SHARE
+            # The quicker of two searches sets the pause, so that one stall does not hide new runs for long.
+            earlier, self._search_seconds = self._search_seconds, time.monotonic() - began
+            self._next_search = began + min(earlier, self._search_seconds) / SEARCH_SHARE
         for run in self.runs.values():
             run.refresh()
         self.runs = dict(sorted(self.runs.items(), key=lambda item: (-(item[1].started or 0), item[0])))

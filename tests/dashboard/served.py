@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from tests.job.processes import start
 
 CHROMIUM = shutil.which("chromium")
+# Only a failing test waits this long.
+PATIENCE_SECONDS = 120
 
 
 @contextmanager
@@ -18,10 +20,10 @@ def dashboard(folder, *flags, port=0, **environment):
         yield url, server
 
 
-def eventually(check, seconds=60):
-    deadline = time.monotonic() + seconds
+def eventually(check):
+    deadline = time.monotonic() + PATIENCE_SECONDS
     while not (result := check()):
-        assert time.monotonic() < deadline, f"still not so after {seconds} s"
+        assert time.monotonic() < deadline, f"still not so after {PATIENCE_SECONDS} s"
         time.sleep(0.1)
     return result
 

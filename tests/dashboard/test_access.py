@@ -13,7 +13,7 @@ from werkzeug.test import Client
 
 from igl_dashboard import serve
 from igl_dashboard.address import TOKEN_VARIABLE, Address, listen
-from igl_dashboard.app import create_app
+from igl_dashboard.app import COMPILE_HINT, create_app
 from igl_dashboard.guard import Guard
 from igl_dist.errors import InputError
 from tests.dashboard import synthetic
@@ -62,6 +62,12 @@ def test_a_proxy_may_strip_the_base_path_or_not(tmp_path):
     for path in ("/", "/proxy/8050", "/proxy/8050/"):
         addresses = re.findall(r'(?:src|href)="([^"]*)"', browser.get(path).text)
         assert addresses and all(address.startswith("/proxy/8050/") for address in addresses)
+
+
+def test_plotly_is_preloaded_and_compiled_ahead(tmp_path):
+    browser = client(tmp_path, base_path="/igl/")
+    (address,) = re.findall(r'rel="preload" as="script" href="([^"]*)"', browser.get("/igl/").text)
+    assert browser.get(address).data.startswith(COMPILE_HINT + b"/**")
 
 
 def test_nothing_outside_the_folder_is_served(tmp_path):

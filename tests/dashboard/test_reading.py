@@ -21,6 +21,8 @@ from igl_dashboard.reading.folder import Folder
 from igl_dist.runs import reader
 from tests.dashboard import synthetic
 
+pytestmark = pytest.mark.usefixtures("still_clock")
+
 
 def opened(root):
     folder = Folder(root)
@@ -88,6 +90,24 @@ def test_a_run_folder_can_be_opened_itself_and_a_newer_format_is_named(tmp_path)
     run = opened(synthetic.write_run(tmp_path / "run", format=2)).runs["run"]
     assert run.state == "damaged"
     assert "format 2" in run.problems[0]
+
+
+def test_one_slow_search_does_not_hide_new_runs(tmp_path, monkeypatch):
+    clock, search = [0.0], Folder._search
+
+    def stalled(folder):
+        search(folder)
+        clock[0] += 5
+
+    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
+    folder = opened(tmp_path)
+    monkeypatch.setattr(Folder, "_search", stalled)
+    folder.refresh()
+    synthetic.write_run(tmp_path / "found")
+    folder.refresh()
+    synthetic.write_run(tmp_path / "after two slow searches")
+    folder.refresh()
+    assert list(folder.runs) == ["found"]
 
 
 def test_a_pipe_is_not_opened(tmp_path):
