@@ -12,6 +12,7 @@ from igl_dist.model.graph import Graph
 # Up to this many signals, a chain is drawn with all that feeds it; beyond, with its direct sources.
 WHOLE_SIGNALS = 64
 MOST_DRAWN = 300
+COMPARED_NODES = 32
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,10 @@ def picture_chain(graph: Graph, chains: Chains, node: int) -> ChainPicture:
 
 
 def default_node(graph: Graph) -> int:
-    """A first-level node under the deepest node, so that its chain shows the model's whole depth."""
+    """A first-level node under a deepest node that is well fed, so that its picture shows much."""
     depths = graph.depths()
-    node = int(np.argmax(depths))
+    deepest = np.flatnonzero(depths == depths.max())[:COMPARED_NODES].tolist()
+    node = max(deepest, key=lambda top: len(_with_ancestors(graph, {graph.inputs + top}) or ()))
     while inner := [
         signal - graph.inputs for signal in _sources(graph, graph.inputs + node) if signal >= graph.inputs
     ]:

@@ -81,11 +81,18 @@ class History:
             self._append_validation(records["validation"])
         if records["ranks"]:
             self._append_ranks(records["ranks"])
+        for record in records["end"]:
+            self._drop_closing_report(record["wave"])
         for record in records["refit"]:
             self.refit_wave = number(record["wave"])
         for record in records["warning"]:
             if (message := text(record.get("message"))) and message not in self.warnings:
                 self.warnings.append(message)
+
+    def _drop_closing_report(self, wave: float) -> None:
+        """Its gauges are of the last moment, or from after training. Only a short run needs it for a line."""
+        if self.ranks.rows > 2 and self.ranks["wave"][-1] == wave:
+            self.ranks.rows -= 1
 
     def _append_progress(self, records: list[Record]) -> None:
         columns = {key: column_of(records, key) for key in ("wave", "train_seconds", "loss", *WORK_TOTALS)}

@@ -210,7 +210,7 @@ def function_chart(page: Page, facts: ModelFacts) -> Component:
         levels[None], levels[:, None], parameters[:2], parameters[2], graph.scale, graph.shift
     )
     hover = "X1 = %{x}, X2 = %{y}: <b>Y = %{z}</b><extra></extra>"
-    cells = heat_map(theme, outputs.tolist(), zmax=graph.scale, hovertemplate=hover)
+    cells = heat_map(theme, outputs.tolist(), highest=graph.scale, hovertemplate=hover)
     ticks: dict[str, object] = {"showgrid": False, "fixedrange": True}
     if graph.scale <= NUMBERED_SCALE:
         cells |= {"texttemplate": "%{z}", "textfont": {"size": 12}, "showscale": False, "xgap": 3, "ygap": 3}

@@ -49,7 +49,7 @@ def figure(theme: Theme, traces: list[Trace], revision: str = "", **layout: Any)
         "paper_bgcolor": theme.card,
         "plot_bgcolor": theme.card,
         "font": {"family": FONT, "size": 11, "color": theme.muted},
-        "margin": {"l": 52, "r": 16, "t": 8, "b": 40},
+        "margin": {"l": 52, "r": 16, "t": 14, "b": 40},
         "hoverlabel": {
             "bgcolor": theme.card,
             "bordercolor": theme.line,
@@ -70,13 +70,14 @@ def blank(theme: Theme, message: str) -> Figure:
     return figure(theme, [], "blank", xaxis=hidden, yaxis=hidden, annotations=[note], margin=margin)
 
 
-def heat_map(theme: Theme, cells: Any, **settings: Any) -> Trace:
+def heat_map(theme: Theme, cells: Any, highest: float, **settings: Any) -> Trace:
     colour_bar = {"thickness": 8, "outlinewidth": 0, "len": 0.9, "xpad": 4}
     return {
         "type": "heatmap",
         "z": cells,
         "colorscale": theme.heat_scale,
         "zmin": 0,
+        "zmax": highest,
         "colorbar": colour_bar,
     } | settings
 

@@ -34,16 +34,16 @@ size = or_absent(lambda value: scaled(value, (" B", " kB", " MB", " GB", " TB"))
 power = or_absent(lambda value: scaled(value, (" W", " kW", " MW")))
 energy = or_absent(lambda value: scaled(value, (" J", " kJ", " MJ", " GJ")))
 percent = or_absent(lambda value: f"{value:.0%}")
-exact_seconds = or_absent(lambda value: f"{value:,.2f} s")
+exact_seconds = or_absent(lambda value: f"{value:,.3f} s")
 multiple = or_absent(lambda value: f"{value:.2f}{TIMES}")
 
 
 @or_absent
 def duration(seconds: float) -> str:
+    if 0 < seconds < 0.9995:
+        return f"{1000 * seconds:.{0 if seconds >= 0.01 else 1}f} ms"
     if seconds < 59.5:
-        return (
-            f"{seconds:.2f} s" if seconds < 1 else f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
-        )
+        return f"{seconds:.{1 if 0 < seconds < 9.95 else 0}f} s"
     minutes, rest = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
     days, hours = divmod(hours, 24)

@@ -78,8 +78,12 @@ def _figure(page: Page, metric: Metric, lines: Sequence[Line]) -> Figure:
         return blank(theme, metric.absent)
     spike = {"showspikes": True, "spikecolor": theme.line, "spikethickness": -2, "spikedash": "solid"}
     across = axis(theme, AXIS_TITLES[query.axis], showgrid=False, showline=True, hoverformat=".4~s", **spike)
-    if query.axis != "evaluations":
-        across["hoverformat"] = ",.2~f"
+    if query.axis == "evaluations":
+        across["tickformat"] = "~s"  # Plotly's own prefixes end at T
+    else:
+        across["hoverformat"] = ",.3~f"
+    if not query.log_x:
+        across["rangemode"] = "tozero"
     upward = axis(theme, tickformat=metric.tick_format, ticksuffix=metric.unit, nticks=7)
     if metric.from_zero and not query.log_y:
         highest = max(float(trace["y"].max()) for trace in traces)
@@ -143,11 +147,13 @@ def _refit_marks(page: Page, lines: Sequence[Line]) -> list[dict[str, object]]:
             **{"x0": position, "x1": position, "y0": 0, "y1": 1, "yref": "paper"},
             "line": {"color": faded(colour, 0.6), "width": 1, "dash": "dot"},
             "label": {
-                "text": "refit ",
+                "text": "refit",
+                "font": {"size": 10},
                 "textposition": "end",
                 "textangle": 0,
-                "xanchor": "right",
-                "yanchor": "top",
+                "xanchor": "center",
+                "yanchor": "bottom",
+                "padding": 0,
             },
         }
         for position, colour in marks.items()

@@ -84,7 +84,8 @@ def _input_use(page: Page, facts: ModelFacts) -> Component:
 
 def _pixel_use(page: Page, reads: list[list[int]]) -> Figure:
     theme = page.theme
-    cells = heat_map(theme, reads, hovertemplate="row %{y}, column %{x}: <b>%{z}</b> reads<extra></extra>")
+    hover = "row %{y}, column %{x}: <b>%{z}</b> reads<extra></extra>"
+    cells = heat_map(theme, reads, max(*map(max, reads), 1), hovertemplate=hover)
     across = axis(theme, showgrid=False, constrain="domain", constraintoward="right", domain=[0, 0.72])
     down = axis(theme, showgrid=False, autorange="reversed", scaleanchor="x", constrain="domain")
     cells["colorbar"]["x"] = 0.74

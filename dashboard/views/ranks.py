@@ -42,7 +42,7 @@ GAUGES = {
         absent="Not measured on this device",
     ),
     "memory_bytes": Metric(
-        "memory", "Memory", "Of the GPU, or on a CPU of the process", ".3~s", "~s", "B", from_zero=True
+        "memory", "Memory", "In use on the GPU, or by a CPU rank's process", ".3~s", "~s", "B", from_zero=True
     ),
     "power_watts": Metric(
         "power",
@@ -75,14 +75,17 @@ def body(page: Page) -> Content:
     note = f"The latest report. Times: {span.lower()}"
     if len(listed) < len(ranks):
         note += f". {len(listed)} of {len(ranks)} ranks, with every flagged one. The CSV has all"
-    table = widgets.slot("ranks", _table(page, listed, slow, odd), "limited")
+    table = widgets.slot("ranks", _table(page, flagged_first[:LISTED_RANKS], slow, odd), "limited")
     split = split_figure(
         page.theme, [f"rank {rank.index}" for rank in listed], [rank.seconds for rank in listed]
     )
+    gauges = {gauge: metric for gauge, metric in GAUGES.items() if gauge != "power_watts" or _on_gpus(ranks)}
+    title = "Compute, communication and waiting"
+    width = "half" if len(gauges) % 2 else "full short" if len(listed) <= 4 else "full"
     cards = [
         widgets.card(page, "ranks", "Ranks", note, table, lambda: _rows(ranks), "full"),
-        widgets.chart(page, "split", "Compute, communication and waiting", span, split, lambda: _rows(ranks)),
-        *(_gauge(page, history, gauge, metric, len(ranks)) for gauge, metric in GAUGES.items()),
+        widgets.chart(page, "split", title, span, split, lambda: _rows(ranks), width),
+        *(_gauge(page, history, gauge, metric, len(ranks)) for gauge, metric in gauges.items()),
     ]
     return html.Div(
         [widgets.tiles("ranks", _tiles(run, ranks, slow, odd)), widgets.grid(*cards)], className="stack"
@@ -103,6 +106,10 @@ def _odd_digests(ranks: list[Rank]) -> set[int]:
     return {rank.index for rank in ranks if rank.digest and rank.digest != usual[0][0]}
 
 
+def _on_gpus(ranks: list[Rank]) -> bool:
+    return any(rank.gpu for rank in ranks)
+
+
 def _gpu_total(ranks: list[Rank], values: Iterable[float | None]) -> float | None:
     """Ranks that share a GPU all report the whole of it, so each GPU counts once."""
     by_gpu = {(rank.host, rank.pci or rank.index): value for rank, value in zip(ranks, values, strict=True)}
@@ -113,12 +120,15 @@ def _gpu_total(ranks: list[Rank], values: Iterable[float | None]) -> float | Non
 def _tiles(run: Run, ranks: list[Rank], slow: Mapping[int, float], odd: set[int]) -> list[Component]:
     hosts = formats.plural(len({rank.host for rank in ranks}), "host")
     grid = f"{hosts} · grid {formats.words(run.fact('shard'))} · {formats.words(run.fact('transport'))}"
+    power = _gpu_total(ranks, (rank.power_watts for rank in ranks))
+    energy = _gpu_total(ranks, (rank.energy_joules for rank in ranks))
+    scope = "All GPUs" if _on_gpus(ranks) else "Measured on GPUs only"
     return [
-        tile("Ranks", formats.whole(len(ranks)), grid),
+        tile("Ranks", formats.whole(len(ranks)), grid if len(ranks) > 1 else hosts),
         _balance_tile(ranks, slow),
         _digest_tile(ranks, odd),
-        tile("Power", formats.power(_gpu_total(ranks, (rank.power_watts for rank in ranks))), "All GPUs"),
-        tile("Energy", formats.energy(_gpu_total(ranks, (rank.energy_joules for rank in ranks))), "All GPUs"),
+        tile("Power", formats.power(power), scope),
+        tile("Energy", formats.energy(energy), scope),
     ]
 
 
@@ -139,7 +149,7 @@ def _digest_tile(ranks: list[Rank], odd: set[int]) -> Component:
         return tile(
             "Digests", formats.ABSENT, "Needs two ranks" if len(ranks) < 2 else "Not reported by every rank"
         )
-    return tile("Digests", "Agree", "All ranks hold the same model", "good")
+    return tile("Digests", "Agree", "One model on all ranks", "good")
 
 
 def _table(page: Page, ranks: list[Rank], slow: Mapping[int, float], odd: set[int]) -> Component:

@@ -17,6 +17,7 @@ from .page import Page
 from .widgets import Content, slot
 
 PAGE_ROWS = 12
+NARROW_CONFIGS = 2  # this many fit in half a laptop's width
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,12 @@ def _name(run: Run) -> Content:
         widgets.name(run.name), {"view": "training", "run": run.name, "focus": None}, "link"
     )
     data = text(run.fact("data")) or ""
-    detail = run.problems[0] if run.problems else data
-    return [link, html.Small(PurePath(data).name if detail == data else detail, title=detail)]
+    if run.problems:
+        return [link, html.Small(run.problems[0], title=run.problems[0])]
+    # A file comes with its folder, since many are called train.csv.
+    path = PurePath(data)
+    short = PurePath(path.parent.name if path.suffix else "", path.name)
+    return [link, html.Small(str(short) if data else "", title=data)]
 
 
 def _progress(run: Run) -> Content:
@@ -88,8 +93,11 @@ def body(page: Page) -> Component:
     cards = [widgets.card(page, "runs", "All runs", note, content, lambda: _rows(listed), "full")]
     comparison = []
     if overlays := page.overlays():
-        comparison = [training.score_chart(page, overlays, metric) for metric in training.scores(overlays)]
-        comparison.append(options.card(page, "half" if len(comparison) == 1 else "full"))
+        scores = training.scores(overlays)
+        side_by_side = len(scores) == 1 and len(overlays) <= NARROW_CONFIGS
+        width = "half" if side_by_side or len(scores) > 1 else "full"
+        comparison = [training.score_chart(page, overlays, metric, width) for metric in scores]
+        comparison.append(options.card(page, "half" if side_by_side else "full"))
     return html.Div([widgets.grid(*cards), slot("comparison", widgets.grid(*comparison))], className="stack")
 
 

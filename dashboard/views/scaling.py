@@ -56,7 +56,11 @@ def body(page: Page) -> Content:
     split = split_figure(theme, [_label(point) for point in timed], [point.split for point in timed])
     for part in split["data"]:
         stripes = {"shape": ["/" if point.projected else "" for point in timed], "size": 6, "solidity": 0.25}
-        part["marker"]["pattern"] = stripes | {"fillmode": "overlay", "fgcolor": theme.card}
+        part["marker"]["pattern"] = stripes | {
+            "fillmode": "overlay",
+            "fgcolor": theme.card,
+            "fgopacity": 0.25,
+        }
     extent = name if listed == points else f"{name}: the first {len(listed)}. The CSV has all"
     cards = widgets.grid(
         widgets.chart(page, "speedup", "Speed-up", key, speedups, rows),
@@ -175,9 +179,8 @@ def _against_ranks(
     if as_share:
         upward = axis(theme, tickformat=".0%", rangemode="tozero")
     else:
-        upward = axis(
-            theme, type="log", tickvals=[count / base for count in counts], ticksuffix=formats.TIMES
-        )
+        ticks = [0.125, 0.25, 0.5, *(count / base for count in counts)]  # more ranks may be slower
+        upward = axis(theme, type="log", tickvals=ticks, ticksuffix=formats.TIMES)
     return figure(theme, [ideal, *traces], xaxis=across, yaxis=upward, showlegend=True, hovermode="closest")
 
 

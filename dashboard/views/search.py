@@ -21,6 +21,7 @@ RATIOS = {
         "Candidate evaluations a second",
         "Candidates times samples scored, on all ranks",
         ".3~s",
+        "~s",
         from_zero=True,
     ): ("evaluations", "train_seconds"),
     Metric("sample-rate", "Samples a second", "Batch samples searched on", ".3~s", from_zero=True): (

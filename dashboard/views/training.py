@@ -51,8 +51,8 @@ def body(page: Page) -> Component:
     return widgets.grid(*charts, _errors(page, overlays, "half" if len(charts) % 2 else "full"))
 
 
-def score_chart(page: Page, overlays: Sequence[Overlay], metric: Metric) -> Component:
-    return overlay_chart(page, metric, overlays, lambda history: _validated(history, metric.key))
+def score_chart(page: Page, overlays: Sequence[Overlay], metric: Metric, width: str = "half") -> Component:
+    return overlay_chart(page, metric, overlays, lambda history: _validated(history, metric.key), width)
 
 
 def _validated(history: History, key: str) -> Curve:
@@ -134,7 +134,7 @@ def _confusion(page: Page, counts: NDArray[np.float64], labels: list[str]) -> Fi
     cells = heat_map(
         theme,
         np.sqrt(shares).round(3).tolist(),  # errors are rare, and would not show on an even scale
-        zmax=1,
+        highest=1,
         showscale=False,
         hovertext=[
             [

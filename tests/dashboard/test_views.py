@@ -19,6 +19,7 @@ from igl_dashboard.views.page import Page
 from igl_dashboard.views.shell import shell
 from igl_dist.model.chains import Chains
 from igl_dist.model.graph import Graph
+from igl_dist.parallel import nvml
 from tests.dashboard import synthetic
 from tests.job.processes import igl, tiny
 
@@ -54,6 +55,9 @@ class View:
             if isinstance(part, dict) and "figure" in part
         }
         assert "cannot be drawn" not in self.text
+
+    def last_line(self, key):
+        return np.array(self.figures[key]["data"][-1]["y"])
 
     def csv(self, key):
         return "".join(csv_chunks(self.page.tables[key]())).lstrip("\ufeff").splitlines()
@@ -133,11 +137,12 @@ def test_ranks_flag_a_straggler_and_an_odd_digest_among_many(tmp_path):
     run = synthetic.write_run(tmp_path / "run", waves=5)
     synthetic.append(run, synthetic.ranks(50, [0.45] * 199 + [0.9], digest="other"))
     text = View(tmp_path, "view=ranks").text
-    assert "Rank 199 is slow" in text and "199 | straggler" in text and "Digests | Differ" in text
+    assert "Rank 199 is slow" in text and "Digests | Differ" in text
+    assert "Digest | 199 | straggler" in text  # at the top, where it shows without scrolling
     assert "Power | — |" in text and "64 of 200 ranks" in text
 
 
-def test_a_rank_that_slows_down_late_is_flagged_while_the_job_runs(tmp_path):
+def test_a_rank_that_slows_down_late_is_flagged_while_the_job_runs(tmp_path, still_clock):
     run = synthetic.write_run(tmp_path / "run", waves=5000, state="running")
     assert "Balance | Even" in View(tmp_path, "view=ranks").text
     for wave in range(5010, 5300, 10):
@@ -146,6 +151,22 @@ def test_a_rank_that_slows_down_late_is_flagged_while_the_job_runs(tmp_path):
         synthetic.append(run, record)
     synthetic.beat(run)
     assert "Rank 1 is slow" in View(tmp_path, "view=ranks").text
+
+
+@pytest.mark.parametrize(("waves", "drawn"), [(10, [80, 1]), (30, [80, 80, 80])])
+def test_the_closing_report_is_charted_only_for_a_short_run(tmp_path, waves, drawn):
+    run = synthetic.write_run(tmp_path / "run", waves)
+    synthetic.append(run, synthetic.ranks(waves + 1, utilisation=0.01), {"kind": "end", "wave": waves + 1})
+    assert 100 * View(tmp_path, "view=ranks").last_line("utilisation") == pytest.approx(drawn)
+
+
+def test_all_that_nvml_measures_is_shown(tmp_path):
+    readings = dict(zip(nvml.FIGURES, (0.97, 3e9, 412.5, 5300.0), strict=True))
+    run = synthetic.write_run(tmp_path / "run", waves=5)
+    synthetic.append(run, synthetic.ranks(10, [0.9], gpu="NVIDIA H200", **readings))
+    view = View(tmp_path, "view=ranks")
+    assert "H200 | 97% | 3 GB | 412 W | 5.3 kJ | 2.2 s | 125 ms" in view.text
+    assert view.last_line("power").tolist() == [412.5]
 
 
 def test_a_shared_gpu_counts_once(tmp_path):
