@@ -5,22 +5,25 @@ import os
 import re
 import shutil
 import signal
+import socket
 import subprocess
 from contextlib import contextmanager
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlencode
 
 import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 from tests.dashboard import synthetic
-from tests.dashboard.served import CHROMIUM, dashboard, eventually, plot, wait_for_plot
-from tests.job.processes import rank_pids, start, tiny
+from tests.dashboard.served import CHROMIUM, PATIENCE_SECONDS, dashboard, eventually, plot, wait_for_plot
+from tests.job.processes import DATA, igl, rank_pids, start, tiny
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Debian's chromium")
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=1000 * PATIENCE_SECONDS)
 
 MARKUP = "=1+1<img src=x onerror=alert(1)><b>%{x}&amp;"
+QUESTIONS = "**/_dash-update-component*"
+RANGES = "plot => [plot._fullLayout.xaxis.range, plot._fullLayout.yaxis.range]"
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +55,7 @@ def url(served):
 @pytest.fixture
 def page(browser, url):
     with browser.new_context(viewport={"width": 1366, "height": 768}) as context:
+        context.set_default_timeout(1000 * PATIENCE_SECONDS)
         page, complaints, requests = context.new_page(), [], []
         page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
         page.on("pageerror", lambda error: complaints.append(str(error)))
@@ -66,6 +70,42 @@ def page(browser, url):
 def go_to(page, view):
     page.locator("nav").get_by_role("button", name=view).click()
     expect(page.locator("h1")).to_have_text(view)
+
+
+def point_at(page, key, x, y):
+    """Moves the mouse to a place inside the axes. The box is read in one step, since a redraw replaces it."""
+    wait_for_plot(page, key, "plot.querySelector('.nsewdrag')")
+    box = plot(page, key).evaluate("plot => plot.querySelector('.nsewdrag').getBoundingClientRect().toJSON()")
+    page.mouse.move(box["x"] + x, box["y"] + y, steps=4)
+
+
+def hover_until(page, key, selector, label):
+    """Plotly shows a label only when the mouse moves, and a redraw takes it away."""
+
+    def is_labelled():
+        plot(page, key).locator(selector).first.hover(force=True)
+        return label in plot(page, key).locator(".hoverlayer").text_content()
+
+    eventually(is_labelled)
+
+
+def begin_zoom(page, key):
+    point_at(page, key, 60, 30)
+    page.mouse.down()
+    point_at(page, key, 160, 100)
+
+
+def end_zoom(page, key):
+    """The ranges that the chart then has."""
+    point_at(page, key, 240, 130)
+    page.mouse.up()
+    wait_for_plot(page, key, "plot._fullLayout.xaxis.autorange === false")
+    return plot(page, key).evaluate(RANGES)
+
+
+def wait_until_offline(page):
+    """Needs `page.clock`, with which it skips the page's wait for an answer."""
+    eventually(lambda: page.clock.fast_forward(60_000) or page.get_by_text("No connection").is_visible())
 
 
 def download(page, key, kind):
@@ -87,7 +127,7 @@ def test_watching_a_real_two_rank_run(page, root, url):
     polite = {"MPIR_CVAR_ENABLE_HEAVY_YIELD": "1", "OMP_NUM_THREADS": "1"}
     with start("train", "digits", "--out", root / "live", *endless, ranks=2, environment=polite) as job:
         row = page.locator("table.runs tbody tr")
-        expect(row.locator(".badge")).to_have_text("running", timeout=120_000)
+        expect(row.locator(".badge")).to_have_text("running")
         expect(row).to_contain_text("2 ranks")
         expect(row.locator("td").nth(4)).to_contain_text(re.compile(r"\d"))  # time left
 
@@ -95,16 +135,11 @@ def test_watching_a_real_two_rank_run(page, root, url):
         wait_for_plot(page, "training-loss", "plot.data[0].x.length > 3")
         wait_for_plot(page, "errors", "plot.data[0].z.length === 10")
         loss = plot(page, "training-loss")
-        area = loss.locator(".nsewdrag").bounding_box()
-        page.mouse.move(area["x"] + 60, area["y"] + 30)
-        page.mouse.down()
-        page.mouse.move(area["x"] + 240, area["y"] + 130, steps=4)
-        page.mouse.up()
-        wait_for_plot(page, "training-loss", "plot._fullLayout.xaxis.autorange === false")
-        ranges = "plot => [plot._fullLayout.xaxis.range, plot._fullLayout.yaxis.range]"
-        zoomed, reached = loss.evaluate(ranges), loss.evaluate("plot => plot.data[0].x.at(-1)")
+        begin_zoom(page, "training-loss")
+        zoomed = end_zoom(page, "training-loss")
+        reached = loss.evaluate("plot => plot.data[0].x.at(-1)")
         wait_for_plot(page, "training-loss", f"plot.data[0].x.at(-1) > {reached} + 1")
-        assert loss.evaluate(ranges) == zoomed
+        assert loss.evaluate(RANGES) == zoomed
 
         go_to(page, "Search")
         for key in ("evaluation-rate", "sample-rate", "acceptance", "gain", "chain-size", "cache-reuse"):
@@ -122,15 +157,43 @@ def test_watching_a_real_two_rank_run(page, root, url):
         os.kill(rank_pids(job, root / "live")[0], signal.SIGKILL)
     expect(page.locator(".title .badge")).to_have_text("crashed")
 
+
+def test_a_node_is_chosen_by_number_or_by_a_click(page, root, url):
+    trained = igl("train", DATA, "--out", root / "run", *tiny())
+    assert trained.returncode == 0, trained.stderr
+    page.goto(f"{url}?view=model")
+    wait_for_plot(page, "chain", "plot.data.at(-2).name === 'Recomputed'")
+    reader, first = plot(page, "chain").evaluate(
+        "plot => plot.data.slice(-2).map((dots) => dots.customdata[0])"
+    )
     chain = page.locator("[data-card='chain']")
-    chain.get_by_label("Node").fill("1")
-    expect(chain).to_contain_text("A change to node 1 recomputes")
-    chain.get_by_label("Node").fill("0")
-    wait_for_plot(page, "chain", "plot.data.at(-1).customdata[0] === 0")
-    other = plot(page, "chain").evaluate("plot => plot.data.at(-2).customdata[0]")
-    dot = chain.locator(".scatterlayer .trace").nth(-2).locator(".point").first.bounding_box()
-    page.mouse.click(dot["x"] + dot["width"] / 2, dot["y"] + dot["height"] / 2, delay=100)
-    expect(chain.get_by_label("Node")).to_have_value(str(other))
+    hover_until(page, "chain", ".scatterlayer .trace:nth-last-child(2) .point", f"node {reader}")
+    page.mouse.down()
+    page.mouse.up()
+    expect(chain.get_by_label("Node")).to_have_value(str(reader))
+    wait_for_plot(page, "chain", f"plot.data.at(-1).customdata[0] === {reader}")
+    chain.get_by_label("Node").fill(str(first))
+    expect(chain).to_contain_text(f"A change to node {first} recomputes 2 of")
+
+
+def test_a_zoom_survives_an_answer_in_mid_drag_and_a_lost_one(page, root, url):
+    run = synthetic.write_run(root / "run")
+    page.clock.install()
+    page.goto(f"{url}?view=training&x=step")
+    wait_for_plot(page, "training-loss", "plot.data[0].x.at(-1) === 50")
+    begin_zoom(page, "training-loss")
+    synthetic.append(run, synthetic.progress(51))
+    wait_for_plot(page, "training-loss", "plot.data[0].x.at(-1) === 51")
+    zoomed = end_zoom(page, "training-loss")
+    assert 0 < zoomed[0][0] < zoomed[0][1] < 40
+
+    page.route(QUESTIONS, lambda route: None)  # never answered
+    wait_until_offline(page)
+    synthetic.append(run, synthetic.progress(52))
+    page.unroute_all()
+    page.clock.fast_forward(60_000)
+    wait_for_plot(page, "training-loss", "plot.data[0].x.at(-1) === 52")
+    assert plot(page, "training-loss").evaluate(RANGES) == zoomed
 
 
 def test_the_table_sorts_filters_and_compares(page, root, url):
@@ -188,13 +251,12 @@ def test_the_url_keeps_the_view(page, root, url):
 def test_names_and_labels_stay_text(page, root, url):
     synthetic.write_run(root / MARKUP, labels=[MARKUP[:9], "@<b>dog</b>"], data=MARKUP)
     page.goto(url)
-    expect(page.locator("table.runs .name")).to_have_text(MARKUP)
+    expect(page.locator("table.runs .name")).to_have_text([MARKUP])
     assert read_csv(download(page, "runs", "CSV"))[1][0] == f"'{MARKUP}"
 
     page.locator("table.runs .name").click()
     expect(plot(page, "errors").locator(".ytick text")).to_have_text([MARKUP[:9], "@<b>dog</b>"])
-    plot(page, "training-loss").locator(".nsewdrag").hover(force=True)
-    expect(plot(page, "training-loss").locator(".hoverlayer")).to_contain_text(MARKUP)
+    hover_until(page, "training-loss", ".nsewdrag", MARKUP)
     assert read_csv(download(page, "errors", "CSV"))[0] == ["true", f"'{MARKUP[:9]}", "'@<b>dog</b>"]
     with Image.open(download(page, "training-loss", "PNG")) as image:
         assert image.size == (2000, 1120)
@@ -225,13 +287,16 @@ def test_damage_does_not_break_the_page(page, root, url):
 
 
 def test_the_page_says_when_the_server_is_gone_and_recovers(browser, tmp_path):
-    with browser.new_page() as page:
-        with dashboard(tmp_path) as (url, _):
+    with browser.new_page() as page, reserved_port() as port:
+        page.set_default_timeout(1000 * PATIENCE_SECONDS)
+        page.clock.install()
+        with dashboard(tmp_path, port=port) as (url, _):
             page.goto(url)
             expect(page.get_by_text("No runs here yet")).to_be_visible()
-        expect(page.get_by_text("No connection")).to_be_visible()
+        wait_until_offline(page)
         synthetic.write_run(tmp_path / "later")
-        with dashboard(tmp_path, port=urlsplit(url).port):
+        with dashboard(tmp_path, port=port):
+            page.clock.fast_forward(60_000)
             expect(page.locator("table.runs .name")).to_have_text("later")
             expect(page.get_by_text("No connection")).to_be_hidden()
 
@@ -246,8 +311,17 @@ def test_the_desktop_window_opens_and_closes(tmp_path):
 
         eventually(has_window)
         server.terminate()
-        assert server.wait(30) == 0
+        assert server.wait(PATIENCE_SECONDS) == 0
         eventually(lambda: not has_window())
+
+
+@contextmanager
+def reserved_port():
+    """A server may listen on it, and the system gives it to nobody else."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
 
 
 @contextmanager
