@@ -39,7 +39,10 @@ class DataOptions(Section):
     words: int = Field(8192, ge=1, le=1 << 15, description="Most words, stems and pairs from a text column.")
     stem: int = Field(5, ge=0, le=32, description="A word also counts as its first this many letters.")
     rate: int | None = Field(
-        None, ge=100, le=384000, description="Sound is resampled to this. Unset, the commonest rate."
+        None,
+        ge=100,
+        le=384000,
+        description="Sound is resampled to this. Unset, to the lowest rate that a tenth of the files have.",
     )
     frame: Literal[2, 4, 8, 16, 32, 64, 128, 256, 512, 1024] | None = Field(
         None, description="Time steps in each Fourier transform. Unset, it goes by the rate and the window."

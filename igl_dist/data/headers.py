@@ -56,7 +56,8 @@ def find_start(head: Sequence[Row], reading: Reading) -> Start:
         elif filled[number] >= full and place <= MAX_TITLE_ROWS:
             set_apart = number - 1 not in rows and not any(map(NUMERIC.fullmatch, rows[number]))
             usual = set_apart and _names_columns(rows[number], below(number), set(USUAL_TARGETS))
-            if familiar(number) > familiar(first) or (usual and not familiar(first)):
+            commented = rows[first][0].startswith("#") and _names_columns(rows[number], below(number), known)
+            if familiar(number) > familiar(first) or ((usual or commented) and not familiar(first)):
                 first = number
     named = reading.options.header
     if named is None:

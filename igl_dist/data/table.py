@@ -73,7 +73,10 @@ class Table:
             raise InputError(
                 f"{self.name} needs a column to predict and one to read; it has {listing(names)}"
             )
-        chosen = [name for name in names if name.lower() in USUAL_TARGETS] or names[-1:]
+        lowered = {name.lower() for name in names}
+        # Beside x and a third column, y is an axis.
+        usual = set(USUAL_TARGETS) - ({"y"} if "x" in lowered and len(names) > 2 else set())
+        chosen = [name for name in names if name.lower() in usual] or names[-1:]
         if not self.named and len(names) == 2:
             # A label beside a text, in either order.
             first, last = (len(self.columns[name].distinct()[1]) for name in names)

@@ -48,6 +48,7 @@ VARIANTS = {
     "padded title and details": f"Sales;;;;\nExported;2024-01-31;;;\n{UNQUOTED}".encode(),
     "a row of units": CLEAN.replace("\n", "\nEUR,cents,,kg,\n", 1).encode(),
     "title as wide as the table": f"Sales, north, south, east, west\n\n{CLEAN}".encode(),
+    "comment as wide as the table": f"# Sales, north, south, east, west\n{CLEAN}".encode(),
     "Excel's hint": f"sep=;\n{UNQUOTED}".encode(),
     "empty rows": each_line(CLEAN, lambda line: line + "\n\n,,,,\n  ").encode(),
     "empty rows without quotes": each_line(UNQUOTED, lambda line: line + "\n\n;;;;").encode(),
@@ -105,6 +106,15 @@ def test_a_messy_file_gives_the_clean_digest_and_its_labels_as_written(save, mod
 def test_names_that_differ_in_case_stay_apart():
     columns = {column.name: column for column in prepared(FRAME).encoder.meter.columns}
     assert (columns["price"].decimals, columns["Price"].decimals) == (2, 0)
+
+
+@pytest.mark.parametrize(
+    ("names", "target"),
+    [("x y state", "state"), ("x label y", "label"), ("y a b", "y"), ("y x", "y"), ("a b c", "c")],
+)
+def test_the_target_goes_by_name_but_y_beside_x_is_an_axis(names, target):
+    numbers = np.random.default_rng(0).integers(0, 3, (60, len(names.split())))
+    assert prepared(pd.DataFrame(numbers, columns=names.split())).config.data.target == target
 
 
 def test_prediction_matches_columns_by_name(save, model):
