@@ -24,6 +24,7 @@ from igl_dist.data.arrays import InMemory
 from igl_dist.data.cells import tidy
 from igl_dist.data.preparation import prepare
 from igl_dist.errors import InputError
+from igl_dist.job.fits import combined, second_fit
 from igl_dist.search.problem import Problem
 from igl_dist.search.records import Result
 from igl_dist.search.trainer import Trainer
@@ -124,10 +125,11 @@ class _Estimator(BaseEstimator):
                 raise InputError("an estimator predicts each row; train on a sensor log with igl_dist.train")
             for warning in prepared.warnings:
                 warnings.warn(warning, stacklevel=3)
-            result = _run(prepared.problem, prepared.config, backend)
-            self.validation_score_ = result.validation.score if result.validation else None
-            if second := prepared.refit(result):
-                result = _run(*second, backend)
+            results = [_run(prepared.problem, prepared.config, backend)]
+            if second := second_fit(prepared, results[0]):
+                results.append(_run(*second, backend))
+        result = combined(results)
+        self.validation_score_ = result.validation.score if result.validation else None
         self.config_, self.device_ = prepared.config, backend.name
         return prepared.model(result.network)
 

@@ -134,7 +134,7 @@ def _choose(
 
 def _starting_point(world: World, saved: Checkpoint | None, chosen: Settings, plan: Plan) -> Checkpoint:
     with world.together():
-        fresh = identify(chosen, plan.prepared.config, plan.prepared.fingerprint)
+        fresh = identify(chosen, plan.prepared.config, plan.fingerprint)
         return continue_from(saved, fresh) if saved else fresh
 
 

@@ -1,9 +1,12 @@
 """Reads the data and settles the config and the grid, alike on every rank."""
 
 import time
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from igl_dist.backends.base import Backend
 from igl_dist.config.job import JobOptions
@@ -37,6 +40,7 @@ class Plan:
     sources: Sources
     prepared: Prepared
     grid: Grid
+    fingerprint: dict[str, str]  # of all shards' data
     read_seconds: float
 
     @property
@@ -69,10 +73,23 @@ def make_plan(
             shape = choose_grid(prepared.problem, prepared.config, world.size, placement.device)
             if shape != (grid.sample_shards, grid.candidate_shards):
                 prepared, grid = read(shape)
-    plan = Plan(sources, prepared, grid, time.perf_counter() - started)
+    plan = Plan(sources, prepared, grid, _fingerprint(world, prepared, grid), time.perf_counter() - started)
     if world.size > 1:
         _check_alike(world, plan)
     return plan
+
+
+def _fingerprint(world: World, prepared: Prepared, grid: Grid) -> dict[str, str]:
+    """A reader only samples the files of images and signals, so the shards add sums over their own rows."""
+    fingerprint, problem = dict(prepared.fingerprint), prepared.problem
+    if prepared.encoder.meter.kind == "table":
+        return fingerprint
+    held = "validation data" if "validation data" in fingerprint else "training data"
+    for name, samples in (("training data", problem.train), (held, problem.valid)):
+        rows = np.ascontiguousarray(samples.measurements[: 0 if grid.candidate_shard else None])
+        own = sum(zlib.crc32(row, index) for index, row in enumerate(rows, samples.first))
+        fingerprint[name] += f"-{sum(world.gather(own)):x}"
+    return fingerprint
 
 
 def _check_alike(world: World, plan: Plan) -> None:

@@ -7,7 +7,7 @@ import psutil
 from igl_dist.config import Config
 from igl_dist.config.job import JobOptions
 from igl_dist.errors import InputError
-from igl_dist.parallel.cores import CGROUP, core_quota, usable_cores
+from igl_dist.parallel.cores import CGROUP, own_threads
 from igl_dist.parallel.placement import find_gpu
 from igl_dist.search.problem import Problem
 
@@ -25,7 +25,7 @@ def check_processors(ranks: int, job: JobOptions) -> bool:
             f"{ranks} ranks are more than this machine's {gpus} GPU{'s' * (gpus > 1)}. Ask for fewer, "
             "pass --share-gpu or --device cpu, or estimate the larger counts with --project"
         )
-    cores = max(1, int(min(len(usable_cores()), core_quota())))
+    cores = own_threads()
     threads = ranks * (1 if gpus else job.threads or 1)
     if threads > MAX_THREADS_PER_CORE * cores:
         raise InputError(

@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from igl_dist.job import train
+from igl_dist.runs.checkpoint import CheckpointStore
 from tests.job.gpu_grids import DATA, LAYERED, ON_GPU, SMALL, jobs
 from tests.job.processes import finish, igl, rank_pids, start, summary, tiny, wait_for
 
@@ -38,7 +39,8 @@ def test_a_killed_nccl_rank_ends_the_job_and_cpu_ranks_resume_it(tmp_path):
         wait_for(job, folder, "checkpoint")
         os.kill(rank_pids(job, folder)[1], signal.SIGKILL)
         assert finish(job).returncode not in (0, 75)
-    budget = SMALL | {"stop.sweeps": 6}
+    # More sweeps than it has done waves, wherever the kill landed.
+    budget = SMALL | {"stop.sweeps": CheckpointStore(folder).load(print).wave + 1}
     with start("train", DATA, "--out", folder, "--resume", *tiny(budget), ranks=3) as job:
         expected = train(DATA, tmp_path / "whole", settings=budget)["digest"]
         result = finish(job)

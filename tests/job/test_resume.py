@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import igl_dist
 from igl_dist.errors import InputError, JobError, TrainingStopped
@@ -97,6 +98,18 @@ def test_changes_are_refused_by_name_and_touch_nothing(run, tmp_path, changes, d
     with pytest.raises(InputError, match=message):
         run(changes, data=data, resume=True)
     assert contents(tmp_path / "run") == before
+
+
+def test_a_changed_picture_is_changed_data_though_its_file_was_not_sampled(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("igl_dist.data.files.CHECKSUM_FILES", 1)
+    for number in range(20):
+        (tmp_path / "pictures" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
+        last = tmp_path / "pictures" / "ab"[number % 2] / f"{number}.bmp"
+        Image.new("L", (8, 8), 10 * number).save(last)
+    run(data=tmp_path / "pictures")
+    Image.new("L", (8, 8), 0).save(last)
+    with pytest.raises(InputError, match=r"data has changed \(training data\)"):
+        run(data=tmp_path / "pictures", resume=True)
 
 
 def test_one_changed_cell_is_changed_data(run):

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 import pytest
 
 from igl_dist.errors import InputError
-from igl_dist.parallel.cores import core_quota, usable_cores
+from igl_dist.parallel.cores import own_threads
 from igl_dist.scaling import scale
 from tests.cluster.jobs import single_rank_digest, write_cluster
 from tests.job.processes import DATA, SETTINGS, TIMEOUT, finish, igl, start, summary, tiny
@@ -121,7 +121,7 @@ def test_a_failed_point_is_reported_and_the_rest_are_kept(tmp_path):
     assert done.returncode == 1 and "2 ranks, shard auto failed: out of luck" in done.stderr
     rows = table(out)
     assert [row["ranks"] for row in rows] == ["1", "3"]
-    assert rows[1]["shared"] == ("cores" if min(len(usable_cores()), core_quota()) < 3 else "")
+    assert rows[1]["shared"] == ("cores" if own_threads() < 3 else "")
 
 
 def test_weak_scaling_under_a_time_limit_grows_the_work_of_equal_waves(tmp_path):
