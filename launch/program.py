@@ -2,9 +2,10 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -15,6 +16,7 @@ from igl_dist.config.job import JobOptions
 from igl_dist.config.loading import gather
 from igl_dist.errors import InputError
 from igl_dist.parallel.sharding import parse_grid
+from igl_dist.runs.folder import RunFolder
 
 from .cluster import Cluster
 
@@ -26,6 +28,7 @@ DOCTOR_OPTIONS = ("device", "transport", "share_gpu")
 class Program:
     start: list[str]  # Python, and the name of the igl command
     arguments: list[str]
+    options: dict[str, Any]  # the arguments, parsed
 
     @property
     def trains(self) -> bool:
@@ -48,8 +51,26 @@ def make_program(cluster: Cluster, arguments: Sequence[str], ranks: int) -> Prog
             raise InputError(f"the argument {argument!r} holds a NUL character")
     # The cluster's come first, so that the user's own override them.
     spelled = [*_job_arguments(cluster.job, name), *own]
-    _check(name, spelled, ranks)
-    return Program([*python_module(cluster, "igl_dist"), name], spelled)
+    return Program([*python_module(cluster, "igl_dist"), name], spelled, _parse(name, spelled, ranks))
+
+
+def foreseen_faults(program: Program) -> Iterator[str]:
+    """What would stop the job on this host. The compute nodes may see other files, so none is refused."""
+    from igl_dist.data.sources import find_parts
+
+    if not program.trains:
+        return
+    given = program.options
+    for source in filter(None, (given["data"], given["test"], given["valid"])):
+        try:
+            find_parts(source)
+        except InputError as error:
+            yield str(error)
+    if given["out"] and not (given["resume"] or given["dry_run"]):
+        try:
+            RunFolder(Path(given["out"])).open(resume=False, warn=lambda _: None)
+        except InputError as error:
+            yield str(error)
 
 
 def python_module(cluster: Cluster, module: str) -> list[str]:
@@ -66,7 +87,7 @@ def _job_arguments(job: JobOptions, name: str) -> list[str]:
     return [flag if value is True else f"{flag}={value}" for flag, value in flags.items()]
 
 
-def _check(name: str, arguments: list[str], ranks: int) -> None:
+def _parse(name: str, arguments: list[str], ranks: int) -> dict[str, Any]:
     command = igl.get_command(click.Context(igl), name)
     assert command is not None
     try:
@@ -78,6 +99,7 @@ def _check(name: str, arguments: list[str], ranks: int) -> None:
             raise InputError("igl train: Missing option '--out'.")
         settings = gather(given["config"], given["assignments"], flag_settings(given))
         parse_grid(JobOptions(**settings.get("job", {})).shard, ranks)
+    return given
 
 
 def variables(cluster: Cluster) -> dict[str, str]:

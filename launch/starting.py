@@ -13,7 +13,7 @@ from igl_dist.errors import InputError, JobError
 from .cluster import Cluster
 from .loading import load_cluster
 from .mpirun import identify, mpirun_command
-from .program import make_program, variables
+from .program import foreseen_faults, make_program, variables
 from .shell import render
 from .slurm import batch_script, srun_command
 from .supervising import STOPPED_STATUS, Signalled, supervise
@@ -46,11 +46,14 @@ def launch(
     A Slurm job is only submitted, unless `foreground`.
     """
     cluster, ranks = _settle(cluster, ranks)
+    program = make_program(cluster, arguments, ranks)
     if cluster.launcher == "slurm" and not foreground:
-        _submit(preview(cluster, arguments, ranks=ranks))
+        for fault in foreseen_faults(program):
+            print(f"Warning: the job will fail, unless its nodes see other files: {fault}", file=sys.stderr)
+        _submit(batch_script(cluster, program, ranks))
         return 0
     try:
-        return run_on_ranks(cluster, make_program(cluster, arguments, ranks).words, ranks)
+        return run_on_ranks(cluster, program.words, ranks)
     except Signalled as signalled:
         if signalled.status not in (0, STOPPED_STATUS):
             raise

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from igl_dist.errors import InputError
-from igl_launch import example_names, example_text, load_cluster, preview
+from igl_launch import example_names, example_text, launch, load_cluster, preview
 from igl_launch.loading import keys
 from igl_launch.shell import quote
 from tests.cluster.jobs import AWKWARD, write_cluster
@@ -21,6 +21,17 @@ TRAIN = ["train", "digits", "--out", "run"]
 def write(folder, text):
     (folder / "cluster.toml").write_text(text)
     return folder / "cluster.toml"
+
+
+def test_a_job_that_would_fail_here_is_submitted_with_a_warning(tmp_path, monkeypatch, capsys):
+    submitted = []
+    monkeypatch.setattr("igl_launch.starting._submit", submitted.append)
+    launch("slurm", ["train", "digits", "--out", str(tmp_path)])
+    assert capsys.readouterr().err == ""
+    (tmp_path / "summary.json").write_text("{}")
+    launch("slurm", ["train", str(tmp_path / "absent.csv"), "--out", str(tmp_path)])
+    missing, used = capsys.readouterr().err.splitlines()
+    assert "absent.csv" in missing and "already holds a run" in used and len(submitted) == 2
 
 
 def test_the_examples_cover_laptop_to_slurm():
