@@ -51,9 +51,20 @@ def refit_waves(best: int, last: int, validation_rows: int) -> int:
 
 def shape_defaults(shape: Shape, chosen: Mapping[str, Any]) -> Defaults:
     """`chosen` holds the user's options, which some of the defaults follow."""
-    task: Defaults = {"loss.objective": "squared"} if shape.scores == 1 else {}
     if chosen.get("model.topology") == "conv" and shape.image:
-        return task | {"data.ramps": 1} | conv_defaults(shape.image, shape.rows, shape.scores, chosen)
+        sized = {"data.ramps": 1} | conv_defaults(shape.image, shape.rows, shape.scores, chosen)
+    else:
+        sized = _unshared(shape, chosen)
+    if shape.scores == 1:
+        sized["loss.objective"] = "squared"
+    if chosen.get("loss.objective") == "errors":
+        sized["loss.margin"] = 0.0  # A count is flat until a change crosses the whole margin.
+    if chosen.get("model.topology", "forest") != "forest":
+        sized["search.evaluator"] = "direct"
+    return sized
+
+
+def _unshared(shape: Shape, chosen: Mapping[str, Any]) -> Defaults:
     defaults = {"image": _image, "table": _table, "text": _text, "signal": _signal}[shape.kind](shape)
 
     trees = usual = defaults["model.trees"]
@@ -63,9 +74,9 @@ def shape_defaults(shape: Shape, chosen: Mapping[str, Any]) -> Defaults:
         defaults |= {"stop.sweeps": max(defaults["stop.sweeps"], 4), "search.wave": 32}
     trees = chosen.get("model.trees", trees)
     # Fewer trees must each count for more, and fewer of them can be changed at once.
-    strength = (
-        defaults["loss.strength"] * sqrt(usual / trees) * (0.3 if task and shape.kind != "table" else 1)
-    )
+    strength = defaults["loss.strength"] * sqrt(usual / trees)
+    if shape.scores == 1 and shape.kind != "table":
+        strength *= 0.3
     channels = shape.measurements + shape.numbers * ((1 << defaults.get("data.ramps", 1)) - 2)
     defaults |= {
         "model.trees": trees,
@@ -74,7 +85,7 @@ def shape_defaults(shape: Shape, chosen: Mapping[str, Any]) -> Defaults:
         "search.pool": max(min(defaults["search.pool"], POOL_BYTES // channels), 1024),
     }
     batch = chosen.get("search.batch", defaults["search.batch"])
-    return task | defaults | {"search.final_batch": batch}
+    return defaults | {"search.final_batch": batch}
 
 
 def _clamp(value: float, least: int, most: int) -> int:

@@ -13,8 +13,8 @@ class ModelOptions(Section):
     topology: Literal["forest", "layered", "graph", "conv"] = Field(
         "forest", description="Trees, layers with fan-out, the graph in `graph.file`, or shared trees."
     )
-    trees: int = Field(1024, ge=1, le=1 << 17, description="Trees in a forest or a conv model.")
-    depth: int = Field(3, ge=1, le=5, description="Levels of nodes in a tree.")
+    trees: int = Field(1024, ge=1, le=1 << 17, description="Trees, or the width of a layered graph.")
+    depth: int = Field(3, ge=1, le=5, description="Levels of nodes in a tree. Layers go by `graph.layers`.")
     scale: int = Field(3, ge=1, le=255, description="P: inputs and node outputs lie in [0, P].")
     shift: int = Field(2, ge=0, le=14, description="A node's weighted sum is shifted right by this.")
     parameter_bits: Literal[8, 16] = Field(8, description="Width of a node's weights and bias.")
@@ -39,16 +39,21 @@ class LossOptions(Section):
         le=4,
         description="Logits (for regression, standard deviations) per unit of readout weight at full output.",
     )
-    margin: float = Field(2.0, ge=0, le=12, description="Logits taken off the true class in training.")
+    margin: float = Field(
+        2.0, ge=0, le=12, description="Logits taken off the true class in training. `errors` defaults to 0."
+    )
     class_weights: Literal["none", "balanced"] | list[float] = Field(
         "none",
-        description="`balanced` weighs classes by the inverse of their size; a list is in label order.",
+        description="`balanced` weighs classes by the inverse of their size; a list is in label order. "
+        "Weights are rounded to 1/256 of the largest, and are at least that.",
     )
 
 
 class AugmentOptions(Section):
     share: float = Field(1.0, ge=0, le=1, description="Share of images that are shifted, turned or warped.")
-    shift: float = Field(0.0, ge=0, le=64, description="Largest image shift, in pixels.")
+    shift: float = Field(
+        0.0, ge=0, le=64, description="Largest image shift, in pixels. Without a warp, in whole pixels."
+    )
     rotate: float = Field(0.0, ge=0, le=0.5, description="Largest image rotation, in radians.")
     stretch: float = Field(0.0, ge=0, le=0.5, description="Largest relative change of width and height.")
     elastic: float = Field(0.0, ge=0, le=16, description="Largest local image warp, in pixels.")
@@ -59,23 +64,31 @@ class AugmentOptions(Section):
 
 class SearchOptions(Section):
     evaluator: Literal["tabulated", "direct"] = Field(
-        "tabulated", description="How candidates are scored. `tabulated` serves forests with P up to 7."
+        "tabulated", description="How a forest's candidates are scored. `tabulated` serves P up to 7."
     )
     rounding: Literal["int8", "none"] = Field(
         "int8", description="Whether the tabulated evaluator rounds its tables. Commits are always exact."
     )
     wave: int = Field(32, ge=1, le=1024, description="Trees, or for the direct evaluator nodes, in a wave.")
-    rewirings: int = Field(119, ge=0, le=1 << 12, description="Other channels tabulated for each input.")
+    rewirings: int = Field(
+        119, ge=0, le=1 << 12, description="Tabulated only: other channels tried for each input."
+    )
     patch: int | None = Field(
-        None, ge=1, description="Each tree looks for pixels in a square this wide. Unset, in the whole image."
+        None,
+        ge=1,
+        description="Tabulated only: a tree looks for pixels in a square this wide. Unset, anywhere.",
     )
     quick_growth: bool = Field(
-        False, description="In the first sweep, rewire only one input of each leaf, which saves a third."
+        False,
+        description="Tabulated only: the first sweep rewires one input of each leaf, which saves a third.",
     )
     seeding: Literal["confusion", "random"] = Field(
-        "confusion", description="A new tree starts on two classes that the model confuses, or on any two."
+        "confusion",
+        description="Tabulated only: a new tree starts on two classes that are confused, or on any two.",
     )
-    grow_sweeps: int = Field(2, ge=0, description="Sweeps in which a subtree may be swapped for a channel.")
+    grow_sweeps: int = Field(
+        2, ge=0, description="Tabulated only: sweeps in which a subtree may be swapped for a channel."
+    )
     commit_rounds: int = Field(
         1, ge=1, le=8, description="Times that a wave's proposals are offered for commit."
     )

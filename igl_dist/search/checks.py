@@ -6,7 +6,7 @@ from igl_dist.errors import InputError
 from igl_dist.search.objective import make_loss
 from igl_dist.search.problem import Problem
 from igl_dist.search.sampling import pool_layout
-from igl_dist.search.topologies import search_for
+from igl_dist.search.topologies import check_relevance, search_for
 
 MAX_ROWS = 1 << 30
 MAX_POOL_BYTES = 1 << 36
@@ -29,6 +29,12 @@ def check_loss(problem: Problem, config: Config) -> None:
         raise InputError(f"loss.objective {options.objective} does not fit the task, {problem.task}")
     if problem.scores > MAX_SCORES:
         raise InputError(f"{problem.scores} classes could overflow the softmax; the limit is {MAX_SCORES}")
+    longest_move = 2 * min(config.model.seed_readout, config.model.max_readout) * options.strength
+    if options.objective == "errors" and options.margin >= longest_move:
+        raise InputError(
+            f"with loss.objective errors, no tree can cross a loss.margin of {options.margin:g}, "
+            "so nothing would be learnt; set loss.margin to 0"
+        )
     if options.class_weights != "none" and problem.task == "regress":
         raise InputError("loss.class_weights has no meaning for regression")
     weights = options.class_weights
@@ -43,9 +49,12 @@ def check_samples(problem: Problem, config: Config) -> None:
     if problem.image is None and any(
         (augment.shift, augment.rotate, augment.stretch, augment.elastic, augment.mirror)
     ):
-        raise InputError("augment.shift, rotate, stretch, elastic and mirror need images or signals")
+        raise InputError(
+            "augment.shift, rotate, stretch, elastic and mirror need images, "
+            "or signals with model.topology conv"
+        )
     if problem.image is None and config.search.patch is not None:
-        raise InputError("search.patch needs images or signals")
+        raise InputError("search.patch needs images")
     if not problem.valid.total and (config.stop.target is not None or config.stop.patience is not None):
         raise InputError("stop.target and stop.patience need validation data, and none is held out")
     slots = pool_layout(problem, config, 0, problem.train.total).slots
@@ -57,6 +66,7 @@ def check_samples(problem: Problem, config: Config) -> None:
 
 
 def check_settings(problem: Problem, config: Config) -> None:
+    check_relevance(config)
     model = config.model
     if model.max_weight >= 1 << (model.parameter_bits - 1):
         raise InputError(

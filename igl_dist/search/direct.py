@@ -45,6 +45,12 @@ class DirectSearch(Search):
         if nodes > MAX_NODES:
             raise InputError(f"the direct evaluator serves up to {MAX_NODES} nodes, not {nodes}")
         check_score_range(config, outputs)
+        model = config.model
+        if config.graph.start == "silent" and not largest_weight(model) * model.scale >> model.shift:
+            raise InputError(
+                f"model.shift {model.shift} turns a full input at the largest weight into 0, so no node can "
+                "pass one on; lower it, or raise model.max_weight"
+            )
         batch = min(max(config.search.batch, config.search.final_batch), 2 * config.search.pool)
         if (channels + nodes) * batch > MAX_CACHE_BYTES:
             raise InputError(

@@ -21,8 +21,6 @@ from igl_dist.search.records import Progress, Result, TrainingState, Validation,
 from igl_dist.search.validation import Standing, Validator
 from igl_dist.search.waves import Waves, open_workspace
 
-__all__ = ["Trainer", "check_settings"]
-
 PAUSE_SECONDS = 0.2
 MAX_STRETCH_GROWTH = 8
 BEST = "best/"

@@ -11,9 +11,9 @@ from igl_dist.config.loading import gather, resolve, to_toml
 from igl_dist.data.preparation import prepare
 from igl_dist.errors import InputError
 from igl_dist.model.functions import node_functions
+from igl_dist.search.checks import check_settings
 from igl_dist.search.conv_choices import make_choices, strip_starts
 from igl_dist.search.problem import Problem
-from igl_dist.search.trainer import check_settings
 from tests.conv.cases import conv_config
 from tests.support import make_problem, train
 

@@ -12,8 +12,8 @@ from igl_dist.config.loading import gather, resolve, to_toml
 from igl_dist.data.preparation import prepare
 from igl_dist.errors import InputError
 from igl_dist.model.network import Network
+from igl_dist.search.checks import check_settings
 from igl_dist.search.graph_start import starting_graph
-from igl_dist.search.trainer import check_settings
 from tests.deploy.sources import write_table
 from tests.support import make_config, make_problem, train
 

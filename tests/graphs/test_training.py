@@ -13,9 +13,10 @@ from igl_dist.config.loading import gather, resolve
 from igl_dist.errors import InputError
 from igl_dist.model.chains import Chains
 from igl_dist.model.layouts import sort_by_level
+from igl_dist.search.checks import check_settings
 from igl_dist.search.forest import Step
 from igl_dist.search.problem import Problem, Samples
-from igl_dist.search.trainer import Trainer, check_settings
+from igl_dist.search.trainer import Trainer
 from tests.graphs.random_graphs import named_nodes, random_graph
 from tests.graphs.thread_ranks import on_grid
 from tests.support import FAST_BACKENDS, linear_channels, make_backend, make_config, make_problem, train
@@ -213,6 +214,12 @@ def test_rewiring_keeps_layers_and_trees():
         ({"graph": {"width": 1 << 17}, "search": {"batch": 1 << 20, "pool": 1 << 20}}, "cache"),
         ({"graph": {"width": 1 << 17}, "model": LAYERED | WIDE | {"max_readout": 127}}, "overflow"),
         ({"graph": OWN}, "needs model.topology graph"),
+        ({"model": LAYERED | {"shift": 5}}, "model.shift 5 turns a full input"),
+        ({"search": {"rewirings": 0}}, "set direct.rewirings to 0"),
+        ({"conv": {"grid": 2}}, "conv.grid needs model.topology conv, not layered"),
+        ({"model": {}, "direct": {"schedule": "random"}}, "direct.schedule needs .* search.evaluator direct"),
+        ({"model": {}, "graph": {"layers": 5}}, "graph.layers needs model.topology layered, not forest"),
+        ({"model": {"topology": "conv"}, "graph": {"start": "random"}}, "graph.start needs"),
         ({"model": {"topology": "graph"}}, "graph.file or graph.nodes"),
     ],
 )

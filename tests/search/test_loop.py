@@ -14,11 +14,12 @@ from igl_dist.backends.reference.loss import sample_losses
 from igl_dist.config.training import SearchOptions
 from igl_dist.errors import InputError, JobError
 from igl_dist.parallel.ranks import Ranks
+from igl_dist.search.checks import check_settings
 from igl_dist.search.objective import loss_unit, make_loss, score_unit
 from igl_dist.search.problem import Samples
 from igl_dist.search.records import TrainingState
 from igl_dist.search.schedule import Schedule
-from igl_dist.search.trainer import Trainer, check_settings
+from igl_dist.search.trainer import Trainer
 from tests.support import FAST_BACKENDS, make_backend, make_config, make_problem, network_digest, train
 
 SEEDS = st.integers(0, 2**32)
@@ -152,6 +153,7 @@ def test_the_schedule_validates_every_sweep_and_grows_the_batch(waves, validatio
         ({"model": {"scale": 15}}, "up to 7"),
         ({"model": {"shift": 4}}, "pass an input on"),
         ({"loss": {"objective": "squared"}}, "does not fit the task"),
+        ({"loss": {"objective": "errors", "margin": 2}}, "set loss.margin to 0"),
         ({"loss": {"class_weights": [1, 2]}}, "3 positive numbers"),
     ],
 )

@@ -1,0 +1,29 @@
+"""The defaults that follow the user's other options."""
+
+import numpy as np
+import pytest
+
+from igl_dist.config.loading import gather
+from igl_dist.data.preparation import prepare
+from tests.support import train
+
+
+def bright_corners(*assignments):
+    """Synthetic images whose class is the corner that is lit."""
+    random = np.random.default_rng(0)
+    images, labels = random.integers(0, 60, (200, 6, 6), dtype=np.uint8), np.arange(200) % 2
+    images[labels == 0, :2, :2] = images[labels == 1, -2:, -2:] = 255
+    return prepare((images, labels), gather(None, assignments))
+
+
+@pytest.mark.parametrize("topology", ["forest", "layered", "conv"])
+def test_the_error_count_learns_with_no_other_option(topology):
+    prepared = bright_corners(f"model.topology={topology}", "loss.objective=errors", "stop.waves=6")
+    assert train(prepared.problem, prepared.config, "cpu")[0].result().validation.score > 0.9
+
+
+@pytest.mark.parametrize(
+    ("topology", "evaluator"), [("forest", "tabulated"), ("layered", "direct"), ("conv", "direct")]
+)
+def test_the_config_names_the_evaluator_that_runs(topology, evaluator):
+    assert bright_corners(f"model.topology={topology}").config.search.evaluator == evaluator
