@@ -76,6 +76,7 @@ class SearchOptions(Section):
     patch: int | None = Field(
         None,
         ge=1,
+        le=4096,
         description="Tabulated only: a tree looks for pixels in a square this wide. Unset, anywhere.",
     )
     quick_growth: bool = Field(

@@ -48,7 +48,10 @@ def members_of(config: Config) -> int:
 class ConvSearch(Search):
     @classmethod
     def check(cls, problem: Problem, config: Config) -> None:
-        model, cells = config.model, sharing_of(problem, config).cells
+        sharing = sharing_of(problem, config)
+        model, cells = config.model, sharing.cells
+        if any(padding > side for padding, side in zip(sharing.padding, sharing.size, strict=True)):
+            raise InputError(f"conv.padding {sharing.padding} is wider than the {sharing.size} image itself")
         if model.scale > MAX_SCALE:
             raise InputError(f"shared trees take model.scale up to {MAX_SCALE}, not {model.scale}")
         if model.max_weight > MAX_TABULATED_WEIGHT:

@@ -68,6 +68,7 @@ def test_function_draws_start_with_the_present_one_and_reach_all(scale, locality
     [
         ({"model": {"scale": 8}}, "model.scale up to 7"),
         ({"conv": {"patch": 2, "grid": 9}}, "81 cells"),
+        ({"conv": {"patch": 4096, "padding": 4095}}, "wider than the"),
         ({"conv": {"patch": 15}}, "too few positions"),
         ({"conv": {"patch": 2, "padding": 2}}, "smaller than the patch"),
         ({"model": {"scale": 7, "max_weight": 16, "weight_step": 1}}, "functions"),
