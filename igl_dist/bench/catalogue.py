@@ -22,6 +22,7 @@ BENCHMARKS = {
         "igl_dist.bench.kernels:run", "Its hot kernels against the GPU's limits.", gpu=True, group=DEFAULT
     ),
     "presets": Benchmark("igl_dist.bench.presets:run", "Accuracy, time and size of the image presets."),
+    "conv": Benchmark("igl_dist.bench.presets:conv", "Accuracy, time and size of shared trees."),
     "races": Benchmark("igl_dist.bench.races:run", "Time to a test accuracy, against PyTorch peers."),
     "command": Benchmark("igl_dist.bench.commands:on_gpu", "A whole `igl train` command.", gpu=True),
     "cpu": Benchmark("igl_dist.bench.commands:on_cpu", "Whole `igl train` commands on two CPU cores."),
@@ -38,6 +39,9 @@ BENCHMARKS = {
     ),
     "sweeps": Benchmark(
         "igl_dist.bench.sweeps:run", "Batch size, candidate count, depth and data size.", group="ablations"
+    ),
+    "passes": Benchmark(
+        "igl_dist.bench.passes:run", "The time of a pass over ever more rows.", group="ablations"
     ),
     "tables": Benchmark("igl_dist.bench.tables:run", "Tables, against gradient boosting.", group="ablations"),
     "sets": Benchmark(

@@ -1,4 +1,10 @@
-"""The image presets, as `igl train DATA --config PRESET --seed N` trains them."""
+"""Fixed configs on fixed data, as `igl train DATA --config PRESET --seed N` trains them."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
 from igl_dist.bench.context import Context
 from igl_dist.bench.report import Report, spread
@@ -7,28 +13,46 @@ from igl_dist.config.loading import flatten
 from igl_dist.data.preparation import prepare
 
 DATA_OF = {"mnist-fast": "mnist", "mnist": "mnist", "fashion": "fashion"}
+CONV_RUNS = Path(__file__).with_name("conv.toml")
 SEEDS = 3
 
 
-def run(context: Context) -> Report:
+@dataclass(frozen=True)
+class Recipe:
+    preset: str
+    data: str
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+
+def conv_recipes() -> dict[str, Recipe]:
+    return {name: Recipe("conv", **run) for name, run in tomllib.loads(CONV_RUNS.read_text()).items()}
+
+
+def measure(context: Context, title: str, heading: str, recipes: Mapping[str, Recipe]) -> Report:
     report = Report()
-    sources = {preset: context.source(DATA_OF[preset]) for preset in context.choose(DATA_OF)}
-    for preset, source in sources.items():
-        outcomes = []
+    sources = {name: context.source(recipes[name].data) for name in context.choose(recipes)}
+    for name, source in sources.items():
+        settings, outcomes = flatten(context.settings(recipes[name].preset, recipes[name].options)), []
         for seed in context.seeds(SEEDS):
-            context.say(f"{preset}, seed {seed}")
-            prepared = prepare(source, flatten(context.settings(preset)) | {"seed": seed})
+            context.say(f"{name}, seed {seed}")
+            prepared = prepare(source, settings | {"seed": seed})
             outcomes.append(fit(context, prepared, Run(prepared.problem, prepared.config, context.backend())))
         sizes = {
             "nodes": spread(outcome.nodes for outcome in outcomes)["high"],
             "model KB": spread(outcome.packed_bytes / 1e3 for outcome in outcomes)["high"],
             "peak GPU MB": megabytes(outcome.peak_bytes for outcome in outcomes),
         }
-        report.add(
-            "Presets", {"preset": preset} | summarise(context, outcomes, prepared.problem.task) | sizes
-        )
-        report.checks[f"{preset}: {EXACT}"] = matches_reference(
+        report.add(title, {heading: name} | summarise(context, outcomes, prepared.problem.task) | sizes)
+        report.checks[f"{name}: {EXACT}"] = matches_reference(
             prepared.problem, prepared.config, context.backend()
         )
-        report.details[preset] = {"config": shown(prepared.config)}
+        report.details[name] = {"config": shown(prepared.config)}
     return report
+
+
+def run(context: Context) -> Report:
+    return measure(context, "Presets", "preset", {name: Recipe(name, data) for name, data in DATA_OF.items()})
+
+
+def conv(context: Context) -> Report:
+    return measure(context, "Shared trees", "run", conv_recipes())

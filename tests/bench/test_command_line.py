@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from igl_dist.bench import catalogue, runner, sweeps
+from igl_dist.bench import catalogue, passes, presets, runner, sweeps
 from igl_dist.bench.context import Unavailable
 from igl_dist.bench.report import Report
 from igl_dist.cli.main import main
@@ -24,7 +24,7 @@ def bench(capsys):
     return run
 
 
-def passes(context):
+def succeeds(context):
     return Report({"Seeds": [{"seeds": len(context.seeds(3))}]}, {"it adds up": True})
 
 
@@ -43,7 +43,7 @@ def lacks(context):
 @pytest.fixture
 def toys(monkeypatch):
     monkeypatch.setattr(runner.pkgutil, "resolve_name", globals().get)
-    for name in ("crashes", "is_wrong", "lacks", "passes"):
+    for name in ("crashes", "is_wrong", "lacks", "succeeds"):
         monkeypatch.setitem(catalogue.BENCHMARKS, name, catalogue.Benchmark(name, "A toy.", group="toys"))
 
 
@@ -66,11 +66,13 @@ def test_a_failure_loses_no_other_result(bench, toys, tmp_path):
     outcomes = json.loads((tmp_path / "new" / "all.json").read_text())["benchmarks"]
     assert status == 1 and "FAILED: it adds up" in out and "the kernel broke" in out
     assert [outcome["status"] for outcome in outcomes.values()] == ["failed", "wrong", "skipped", "done"]
-    assert outcomes["passes"]["tables"] == {"Seeds": [{"seeds": 7}]}
+    assert outcomes["succeeds"]["tables"] == {"Seeds": [{"seeds": 7}]}
     assert bench("--from", tmp_path / "new" / "all.json")[:2] == (status, out)
 
 
-@pytest.mark.parametrize(("names", "status"), [(["passes"], 0), (["is_wrong"], 1), (["lacks", "passes"], 2)])
+@pytest.mark.parametrize(
+    ("names", "status"), [(["succeeds"], 0), (["is_wrong"], 1), (["lacks", "succeeds"], 2)]
+)
 def test_exit_status(bench, toys, names, status):
     assert bench(*names)[0] == status
 
@@ -144,10 +146,26 @@ def test_presets_and_whole_commands_train_the_same_model(bench):
     assert preset["nodes"] <= 48 and command["peak host MB"] > 30
 
 
+def test_every_conv_run_trains_within_its_budget(bench):
+    settings = [*TINY[:1], "search.wave=4", *TINY[5:], "stop.sweeps=1", "conv.patch=4", "conv.grid=2"]
+    status, out, _ = bench("conv", "--json", "--data", "digits", "--repeats", 1, settings=settings)
+    (rows,) = json.loads(out)["benchmarks"]["conv"]["tables"].values()
+    assert status == 0 and [row["run"] for row in rows] == list(presets.conv_recipes())
+    assert all(row["test accuracy %"]["median"] > 30 and row["model KB"] <= 1.5 for row in rows)
+
+
 def test_the_evaluators_agree_and_the_searches_run(bench):
     settings = [*TINY, "stop.max_seconds=0.1"]
     status, out, _ = bench("evaluators", "textbook", "--data", "digits", "--repeats", 1, settings=settings)
     assert status == 0 and "ok: exact tables give the chains' own scores" in out and "`textbook`" in out
+
+
+def test_a_pass_takes_a_wave_for_each_pool_of_rows(bench, monkeypatch):
+    monkeypatch.setattr(passes, "ROWS", (3000, 30000))
+    status, out, _ = bench("passes", "--json", "--repeats", 1, settings=TINY)
+    ((few, many),) = json.loads(out)["benchmarks"]["passes"]["tables"].values()
+    assert status == 0 and (few["waves"], many["waves"]) == (2, 20)
+    assert many["over the row above"] == many["train seconds"]["median"] / few["train seconds"]["median"]
 
 
 def test_boosting_reads_the_same_table(bench, tmp_path):
