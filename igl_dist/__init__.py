@@ -4,13 +4,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from igl_dist.data.channel_list import list_channels
     from igl_dist.errors import InputError
     from igl_dist.estimators import IGLClassifier, IGLRegressor
     from igl_dist.job import train
     from igl_dist.scaling import scale
     from igl_dist.trained import Model, load
 
-__all__ = ["IGLClassifier", "IGLRegressor", "InputError", "Model", "load", "scale", "train"]
+__all__ = ["IGLClassifier", "IGLRegressor", "InputError", "Model", "list_channels", "load", "scale", "train"]
 
 # Each name is imported on first use, so that `import igl_dist` brings in neither scikit-learn nor MPI.
 _MODULE_OF = {
@@ -18,6 +19,7 @@ _MODULE_OF = {
     "IGLRegressor": "estimators",
     "InputError": "errors",
     "Model": "trained",
+    "list_channels": "data.channel_list",
     "load": "trained",
     "scale": "scaling",
     "train": "job",

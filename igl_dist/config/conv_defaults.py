@@ -27,7 +27,7 @@ def conv_defaults(
         "search.pool": pool,
         "search.pool_waves": 5,
         "search.batch": min(pool // 4, 4096),
-        "search.final_batch": pool // 4,
+        "search.final_batch": max(pool // 4, chosen.get("search.batch", 0)),
         "search.batch_sweeps": 5,
         "stop.sweeps": 5,
     }

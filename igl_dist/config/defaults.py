@@ -51,17 +51,16 @@ def refit_waves(best: int, last: int, validation_rows: int) -> int:
 
 def shape_defaults(shape: Shape, chosen: Mapping[str, Any]) -> Defaults:
     """`chosen` holds the user's options, which some of the defaults follow."""
+    implied = {} if chosen.get("model.topology", "forest") == "forest" else {"search.evaluator": "direct"}
     if chosen.get("model.topology") == "conv" and shape.image:
         sized = {"data.ramps": 1} | conv_defaults(shape.image, shape.rows, shape.scores, chosen)
     else:
-        sized = _unshared(shape, chosen)
+        sized = _unshared(shape, {**chosen, **implied})
     if shape.scores == 1:
         sized["loss.objective"] = "squared"
     if chosen.get("loss.objective") == "errors":
         sized["loss.margin"] = 0.0  # A count is flat until a change crosses the whole margin.
-    if chosen.get("model.topology", "forest") != "forest":
-        sized["search.evaluator"] = "direct"
-    return sized
+    return sized | implied
 
 
 def _unshared(shape: Shape, chosen: Mapping[str, Any]) -> Defaults:
@@ -72,7 +71,7 @@ def _unshared(shape: Shape, chosen: Mapping[str, Any]) -> Defaults:
         trees = min(trees, DIRECT_TREES)
         defaults["search.batch"] = min(defaults["search.batch"], DIRECT_BATCH)
         defaults |= {"stop.sweeps": max(defaults["stop.sweeps"], 4), "search.wave": 32}
-    trees = chosen.get("model.trees", trees)
+    trees = chosen.get("graph.width") or chosen.get("model.trees", trees)
     # Fewer trees must each count for more, and fewer of them can be changed at once.
     strength = defaults["loss.strength"] * sqrt(usual / trees)
     if shape.scores == 1 and shape.kind != "table":

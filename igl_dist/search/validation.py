@@ -17,7 +17,7 @@ MAX_CONFUSION_CLASSES = 64
 RESIDUAL_POINTS = 200
 MAX_ERROR = 1 << 16  # so that squared errors sum within 63 bits
 
-# Lower is better: the errors (for regression the squared error), then the loss.
+# Lower is better: the errors by class weight (for regression the squared error), then the loss.
 Standing = tuple[int, int]
 
 
@@ -40,6 +40,7 @@ class Validator:
         )
         self._pool.fill()
         self._own = np.arange(len(valid.targets))[slice(*self._pool.span)]
+        self._class_weights = workspace.backend.download(workspace.batch.class_weights).astype(np.int64)
         loss = workspace.loss
         self._loss = replace(loss, objective=Objective.CROSS_ENTROPY) if loss.classifies else loss
 
@@ -59,10 +60,10 @@ class Validator:
             classes = self._loss.scores
             cells = np.bincount(targets * classes + scores.argmax(axis=0), minlength=classes**2)
             confusion = np.reshape(self._sum(cells), (classes, classes))
-            right = int(confusion.trace())
+            missed = int((confusion.sum(axis=1) - confusion.diagonal()) @ self._class_weights)
             shown = confusion.tolist() if classes <= MAX_CONFUSION_CLASSES else None
-            accuracy = right / self._samples.total
-            return Validation(wave, accuracy, mean, shown, None), (self._samples.total - right, total)
+            accuracy = int(confusion.trace()) / self._samples.total
+            return Validation(wave, accuracy, mean, shown, None), (missed, total)
 
         errors = np.minimum(residuals(self._loss, scores, targets), MAX_ERROR)
         squared, target_sum, target_squares = self._sum([errors @ errors, targets.sum(), targets @ targets])

@@ -9,6 +9,7 @@ from igl_dist.backends.contracts.batch import COUNT
 from igl_dist.backends.contracts.graph import CachedGraph
 from igl_dist.backends.reference.loss import sample_losses
 from igl_dist.bench.direct_rig import loaded_evaluator
+from igl_dist.config.defaults import Shape, shape_defaults
 from igl_dist.config.loading import gather, resolve
 from igl_dist.errors import InputError
 from igl_dist.model.chains import Chains
@@ -226,3 +227,10 @@ def test_rewiring_keeps_layers_and_trees():
 def test_impossible_settings_are_refused(sections, message):
     with pytest.raises(InputError, match=message):
         check_settings(make_problem(), make_config(**({"model": LAYERED} | sections)))
+
+
+def test_layers_get_the_same_defaults_however_they_are_asked_for():
+    shape = Shape("image", 60000, 10, 784, 784, (1, 28, 28))
+    plain = shape_defaults(shape, {"model.topology": "layered", "graph.width": 64})
+    spelt_out = {"model.topology": "layered", "search.evaluator": "direct", "model.trees": 64}
+    assert plain == shape_defaults(shape, spelt_out)

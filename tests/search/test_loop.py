@@ -106,6 +106,20 @@ def test_the_model_that_validated_best_is_kept():
     assert (predictions == problem.valid.targets).mean() == max(scores) > scores[-1]
 
 
+def test_class_weights_count_in_choosing_the_kept_model():
+    weights = [1, 1, 16]
+    config = make_config(stop={"sweeps": 12}, loss={"strength": 1, "class_weights": weights})
+    trainer = Trainer(make_problem(rows=60), config, make_backend("cpu"))
+    seen = [progress.validation for progress in trainer.run() if progress.validation]
+
+    def cost(validation):
+        confusion = np.array(validation.confusion)
+        return (confusion.sum(axis=1) - confusion.diagonal()) @ weights
+
+    most_accurate = max(seen, key=lambda validation: validation.score)
+    assert cost(trainer.result().validation) == min(map(cost, seen)) < cost(most_accurate)
+
+
 @pytest.mark.parametrize(
     ("stop", "reason"),
     [
