@@ -40,6 +40,10 @@ class Model:
     encoder: Encoder
     target: Target
 
+    def __repr__(self) -> str:
+        nodes, reads = self.network.graph.nodes, self.encoder.meter.describe()
+        return f"<Model {self.digest[:12]}: {nodes:,} nodes that {self.task} from {reads}>"
+
     @property
     def task(self) -> str:
         return self.target.task
@@ -64,6 +68,14 @@ class Model:
         from igl_dist.export.constants import pack_constants
 
         return len(pack_constants(self.network, self.encoder).data)
+
+    @cached_property
+    def ram_bytes(self) -> int:
+        """The C export's working memory."""
+        from igl_dist.export.constants import pack_constants
+        from igl_dist.export.memory import ram_bytes
+
+        return ram_bytes(pack_constants(self.network, self.encoder).layout, self.encoder.meter)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         file.write(Path(path), self.network, self.encoder, self.target)

@@ -22,7 +22,9 @@ def body(page: Page) -> Content:
         if file.problem:
             return widgets.empty("The model cannot be read", formats.words(file.problem))
         if run.state == "running":
-            return widgets.empty("No model yet", "The job saves one after its first seconds of training.")
+            return widgets.empty(
+                "No model yet", "The job saves one now and then, and at its end. A large model takes minutes."
+            )
         return widgets.empty(
             "This run saved no model", "Continue it with igl train --resume, or choose another run."
         )

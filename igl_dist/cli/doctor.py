@@ -13,9 +13,17 @@ if TYPE_CHECKING:
 @click.command("doctor")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 @click.option(
-    "--device", type=click.Choice(["auto", "cuda", "cpu", "reference"]), default="auto", help="What to try."
+    "--device",
+    type=click.Choice(["auto", "cuda", "cpu", "reference"]),
+    default="auto",
+    help="The device to check.",
 )
-@click.option("--transport", type=click.Choice(["auto", "nccl", "mpi"]), default="auto", help="What sums.")
+@click.option(
+    "--transport",
+    type=click.Choice(["auto", "nccl", "mpi"]),
+    default="auto",
+    help="The library whose allreduce to check.",
+)
 @click.option("--share-gpu", is_flag=True, help="Let ranks share a GPU.")
 @click.pass_context
 def command(context: click.Context, as_json: bool, **job: object) -> None:

@@ -7,8 +7,6 @@ import click
 
 from igl_dist.cli.model_options import aligned, printable
 from igl_dist.data.targets import listing
-from igl_dist.export.constants import pack_constants
-from igl_dist.export.memory import ram_bytes
 from igl_dist.model.file import FORMAT
 from igl_dist.trained import Model, load
 
@@ -52,7 +50,7 @@ def _facts(model: Model) -> dict[str, Any]:
         "digest": model.digest,
         "nodes": graph.nodes,
         "packed_bytes": model.packed_bytes,
-        "ram_bytes": ram_bytes(pack_constants(model.network, model.encoder).layout, meter),
+        "ram_bytes": model.ram_bytes,
         "depth": int(graph.depths().max(initial=0)),
         "scale": graph.scale,
         "shared": model.network.sharing is not None,
@@ -76,4 +74,5 @@ def _facts(model: Model) -> dict[str, Any]:
 def _pixel_map(model: Model, shape: tuple[int, int, int]) -> str:
     reads = model.channel_use().reshape(shape).sum(axis=0)
     shades = -(-reads * (len(SHADES) - 1) // max(1, reads.max()))
-    return "\n".join("".join(SHADES[shade] * 2 for shade in row).rstrip() for row in shades)
+    edge = f"+{'--' * shape[2]}+"
+    return "\n".join([edge, *(f"|{''.join(SHADES[shade] * 2 for shade in row)}|" for row in shades), edge])

@@ -52,7 +52,10 @@ class LazyGroup(click.Group):
 )
 @click.version_option(package_name="igl-dist", prog_name="igl-dist")
 def igl() -> None:
-    """Train Integer Gate Logic networks without gradients, exactly, on GPU or CPU ranks."""
+    """Train Integer Gate Logic networks without gradients, exactly, on GPU or CPU ranks.
+
+    To begin: igl train digits --out runs/digits
+    """
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:

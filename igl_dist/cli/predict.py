@@ -32,7 +32,11 @@ def command(
     with_probabilities: bool,
     spreadsheet: bool,
 ) -> None:
-    """Write the predictions of MODEL, a run folder or a model file, for DATA as CSV."""
+    """Write the predictions of MODEL, a run folder or a model file, for DATA as CSV.
+
+    \b
+    igl predict runs/churn new.csv > predictions.csv
+    """
     model = load(model_path)
     if with_probabilities and model.task != "classify":
         raise InputError("a regression model has no probabilities")

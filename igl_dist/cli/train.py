@@ -1,5 +1,6 @@
 """`igl train`."""
 
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -11,7 +12,14 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 # Flags that are short for one option: (flag, the option's key, click's settings).
 OPTION_FLAGS: list[tuple[str, str, dict[str, Any]]] = [
-    ("--target", "data.target", {"metavar": "COLUMN", "help": "The column to predict."}),
+    (
+        "--target",
+        "data.target",
+        {
+            "metavar": "COLUMN",
+            "help": "The column to predict. By default one named like `label`, or the last.",
+        },
+    ),
     (
         "--task",
         "data.task",
@@ -19,22 +27,43 @@ OPTION_FLAGS: list[tuple[str, str, dict[str, Any]]] = [
     ),
     ("--ignore", "data.ignore", {"metavar": "COLUMN", "multiple": True, "help": "Columns to leave out."}),
     ("--group", "data.group", {"metavar": "COLUMN", "help": "Keep each group on one side of the split."}),
-    ("--window", "data.window", {"type": int, "metavar": "N", "help": "Time steps in a sample."}),
+    (
+        "--window",
+        "data.window",
+        {"type": int, "metavar": "N", "help": "Time steps in a sample. It makes a table a sensor log."},
+    ),
     ("--hop", "data.hop", {"type": int, "metavar": "N", "help": "Time steps between windows."}),
     ("--seed", "seed", {"type": int, "metavar": "N", "help": "Decides every random choice."}),
     ("--sweeps", "stop.sweeps", {"type": int, "metavar": "N", "help": "Passes over the whole model."}),
-    ("--max-seconds", "stop.max_seconds", {"type": float, "metavar": "S", "help": "Bound on training time."}),
-    ("--max-bytes", "model.max_bytes", {"type": int, "metavar": "B", "help": "Bound on the packed model."}),
-    ("--max-ram", "model.max_ram", {"type": int, "metavar": "B", "help": "Bound on the C export's memory."}),
+    (
+        "--max-seconds",
+        "stop.max_seconds",
+        {"type": float, "metavar": "S", "help": "Stop after this much training time."},
+    ),
+    (
+        "--max-bytes",
+        "model.max_bytes",
+        {"type": int, "metavar": "B", "help": "Most bytes for the packed model."},
+    ),
+    (
+        "--max-ram",
+        "model.max_ram",
+        {"type": int, "metavar": "B", "help": "Most bytes of RAM for the C export."},
+    ),
     (
         "--device",
         "job.device",
-        {"type": click.Choice(["auto", "cuda", "cpu", "reference"]), "help": "`cuda` never falls back."},
+        {
+            "type": click.Choice(["auto", "cuda", "cpu", "reference"]),
+            "help": "`auto` takes GPUs if there are any. `cuda` never falls back.",
+        },
     ),
     ("--shard", "job.shard", {"metavar": "auto|samples|candidates|SxC", "help": "How ranks split the work."}),
     ("--threads", "job.threads", {"type": int, "metavar": "N", "help": "CPU threads of each rank."}),
     ("--share-gpu", "job.share_gpu", {"is_flag": True, "help": "Let ranks share a GPU."}),
 ]
+# Listed here because importing the config would slow `--help` down.
+PRESETS = ("conv", "fashion", "large", "layered", "mnist", "mnist-fast", "textbook")
 LIST_FLAGS = ("--ignore", "--set")
 
 
@@ -43,8 +72,16 @@ def training_options(command: Command) -> Command:
     decorators = [
         click.option("--test", metavar="DATA", help="Data to report on. It never influences training."),
         click.option("--valid", metavar="DATA", help="Validation data, instead of a split of DATA."),
-        click.option("--config", metavar="PRESET|FILE.toml", help="A preset or a config file."),
-        click.option("--set", "assignments", metavar="KEY=VALUE", multiple=True, help="Set any option."),
+        click.option(
+            "--config", metavar="PRESET|FILE.toml", help=f"A config file, or a preset: {', '.join(PRESETS)}."
+        ),
+        click.option(
+            "--set",
+            "assignments",
+            metavar="KEY=VALUE",
+            multiple=True,
+            help="Set any option, such as model.trees=512. `train --dry-run` lists them.",
+        ),
         *(click.option(flag, **details) for flag, _, details in OPTION_FLAGS),
     ]
     for decorator in reversed(decorators):
@@ -105,9 +142,15 @@ def command(
     """Train a model on DATA: `digits`, `synthetic:ROWSxCOLS`, a file or a folder.
 
     Put `mpirun -n N` in front to use N ranks. The model is the same on any device and any number of ranks.
+
+    \b
+    igl train digits --out runs/digits
+    igl train sales.csv --target churned --out runs/churn
+    igl train log.csv --target state --window 128 --out runs/log
+    igl train pictures/ --out runs/pictures    # a folder in it for each class
     """
     from igl_dist.job import preview, train
-    from igl_dist.job.display import describe_outcome
+    from igl_dist.job.display import describe_outcome, suggest_next
 
     request: dict[str, Any] = {
         "test": test,
@@ -119,8 +162,10 @@ def command(
     if dry_run:
         report = preview(data, resumed=out if resume else None, **request)
     elif not out:
-        raise click.UsageError("Missing option '--out'.")
+        raise click.UsageError("Missing option '--out': the run folder to write, such as runs/first.")
     else:
         report = describe_outcome(train(data, out, resume=resume, dashboard=dashboard, **request), out)
     if speaks_for_all():
         click.echo(report)
+        if out and not dry_run and sys.stdout.isatty():
+            click.echo(suggest_next(out), err=True)

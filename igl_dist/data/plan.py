@@ -1,4 +1,4 @@
-"""The text of `--dry-run`."""
+"""How the data was read, in words: briefly as a job starts, and in full for `--dry-run`."""
 
 import numpy as np
 
@@ -8,8 +8,16 @@ from igl_dist.model.encoders import Encoder
 from igl_dist.model.encoders.table import Column
 from igl_dist.model.target import Target
 from igl_dist.search.problem import TARGET_ONE
+from igl_dist.wording import counted
 
 MAX_LISTED_COLUMNS = 200
+
+
+def summarise_data(target: Target, encoder: Encoder, training: int, held: int) -> str:
+    goal = f"{len(target.labels):,} classes" if target.labels else "regression"
+    column = f" of {target.column!r}" if target.column else ""
+    samples = f"{training:,} training and {held:,} validation samples"
+    return f"Data: {encoder.meter.describe()}; {goal}{column}; {samples}"
 
 
 def describe_data(
@@ -56,7 +64,7 @@ def describe_config(config: Config, refits: bool) -> list[str]:
     size = f" of {model.trees:,} trees of depth {model.depth}" if model.topology in ("forest", "conv") else ""
     return [
         f"Model       {model.topology}{size}, P = {model.scale}",
-        f"Search      {search.evaluator}, {config.loss.objective} loss, {config.stop.sweeps} sweeps, "
-        f"waves of {search.wave}, batches of up to {search.final_batch:,}"
-        + ("; then again on all rows" if refits else ""),
+        f"Search      {search.evaluator}, {config.loss.objective} loss, "
+        f"{counted(config.stop.sweeps, 'sweep')}, waves of {search.wave}, "
+        f"batches of up to {search.final_batch:,}" + ("; then again on all rows" if refits else ""),
     ]

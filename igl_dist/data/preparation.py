@@ -17,7 +17,7 @@ from igl_dist.config.loading import resolve
 from igl_dist.data import targets
 from igl_dist.data.dataset import WHOLE, Dataset, Reading, Selection, Shard, as_rows
 from igl_dist.data.finishing import CALIBRATION_ROWS, calibrate, compact
-from igl_dist.data.plan import describe_config, describe_data
+from igl_dist.data.plan import describe_config, describe_data, summarise_data
 from igl_dist.data.sources import Part, Source, find_parts, open_part, whole
 from igl_dist.data.synthetic import Synthetic
 from igl_dist.data.training_part import TrainingPart
@@ -87,6 +87,7 @@ class Prepared:
 
         test_rows = self._check_test(data.notes) if self._test_part is not None and shard[0] == 0 else None
         self.warnings = list(dict.fromkeys(data.notes))
+        self.summary = summarise_data(self.target, self.encoder, len(part.training), len(held))
         self._description = describe_data(
             data.name, self.target, self.encoder, len(part.training), len(held), test_rows
         )

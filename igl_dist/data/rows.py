@@ -30,6 +30,9 @@ IDENTIFIER_NAME = re.compile(r"(?i:(.*[ _.-])?id|index|row|unnamed: 0(\.\d+)?|#|
 # In fewer rows, any column may fail to repeat by chance.
 MIN_IDENTIFIED_ROWS = 20
 MIN_TYPING_VALUES = 50
+TIME_NAME = re.compile(r"(?i)^(t|ts|ms|seconds?)$|time")
+# In a log, most labels last at least this many rows.
+MIN_STRETCH = 16
 
 
 def column_type(cells: Cells) -> ColumnType:
@@ -87,6 +90,11 @@ class TableRows(Dataset):
             raise InputError(f"{self.name} has no column that the model could learn from")
         told: dict[str, ColumnType] = {table.require(name, "in data.texts"): "text" for name in options.texts}
         told |= {table.require(name, "in data.categories"): "category" for name in options.categories}
+        if table.from_file and self._resembles_log(names):
+            self.notes.append(
+                f"{self.name} looks like a sensor log, but each row is read by itself; "
+                "--window N reads N rows at a time"
+            )
         identifiers = [name for name in names if name not in told and self._identifies_rows(name)]
         if 0 < len(identifiers) < len(names):
             self.notes.append(f"left out, as only numbering or naming the rows: {listing(identifiers)}")
@@ -113,6 +121,16 @@ class TableRows(Dataset):
         if table.named or table.from_file:
             return TableMeter(columns=tuple(columns), header=tuple(table.columns))
         return TableMeter(columns=tuple(columns), array_columns=len(table.columns))
+
+    def _resembles_log(self, names: list[str]) -> bool:
+        """Whether a clock runs forward while the label stays the same for long stretches."""
+        first = np.arange(min(self.rows, TYPING_ROWS))
+        clocks = (self.table.columns[name].take(first) for name in names if TIME_NAME.search(name))
+        if self.truth is None or not any(map(_runs_forward, clocks)):
+            return False
+        changes = np.diff(self.truth.distinct()[0]) != 0
+        stretches = np.diff(np.flatnonzero(np.r_[True, changes, True]))
+        return bool(np.quantile(stretches, 0.25) >= MIN_STRETCH)
 
     def _identifies_rows(self, name: str) -> bool:
         """A model that read such a column would learn how the file is sorted."""
@@ -164,6 +182,12 @@ class TableRows(Dataset):
 
     def sample_bytes(self, meter: Any) -> int:
         return int(meter.measurements + 4 * len(meter.columns))
+
+
+def _runs_forward(cells: Cells) -> bool:
+    parsed = cells.dates() if cells.numbers().bad.any() else cells.numbers()
+    steps = np.diff(parsed.values.astype(np.float64))
+    return bool((steps > 0).any() and (steps >= 0).mean() > 0.9)
 
 
 def fit_number(name: str, values: NDArray[Any], most_knots: int) -> NumberColumn:

@@ -2,9 +2,10 @@
 
 import shlex
 import sys
+import threading
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ from igl_dist.search.records import Progress
 LINE_SECONDS = 5.0
 # In a long run, lines grow this much rarer than the time that has passed.
 LINE_SHARE = 0.02
+# A silence longer than this needs explaining.
+SLOW_SECONDS = 3.0
 
 
 class Display:
@@ -34,6 +37,17 @@ class Display:
         elif not self.quiet:
             with suppress(OSError):  # A log on a full disk, or a closed pipe, must not end the training.
                 print(message, file=sys.stderr, flush=True)
+
+    @contextmanager
+    def if_slow(self, message: str) -> Iterator[None]:
+        """Says `message` once the block has taken long."""
+        timer = threading.Timer(SLOW_SECONDS, self.say, [message])
+        timer.daemon = True
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
 
     def show(self, progress: Progress, score_name: str, max_seconds: float | None) -> None:
         if self.quiet:
@@ -101,6 +115,10 @@ def describe_outcome(summary: Mapping[str, Any], out: str | Path) -> str:
         f"saved in {shlex.quote(str(out))}",
     ]
     return "\n".join(lines)
+
+
+def suggest_next(out: str | Path) -> str:
+    return f"Next, give {shlex.quote(str(out))} to igl inspect, eval, predict, export or dashboard."
 
 
 def _format_score(name: str, score: float) -> str:

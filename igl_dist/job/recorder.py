@@ -55,6 +55,7 @@ class Recorder:
         self.seconds: Counter[str] = Counter()  # that the training thread has spent on each kind of writing
 
     def begin(self, header: Mapping[str, Any], warnings: Sequence[str], network: Network) -> None:
+        """The user has already seen `warnings`."""
         path, saved = self._folder.path, self._saved
         if saved is None:
             self._folder.create(self._checkpoint)
@@ -72,7 +73,7 @@ class Recorder:
         else:
             self._add("start", **header)
         for warning in warnings:
-            self._warn(warning)
+            self._add("warning", message=warning)
         self._began = time.monotonic()
         self._postpone("checkpoint", self._config.job.checkpoint_seconds)
         positions = math.prod(network.sharing.positions) if network.sharing else 1

@@ -57,11 +57,15 @@ class Session:
         """Collective. The run folder is made once nothing is left that bad input could fail."""
         prepared, recorder = self.plan.prepared, self.recorder
         self._stage_seconds = self.start.stage_seconds
-        self.display.say("Compiling kernels: up to a minute the first time, then from a cache.")
-        trainer = self._build(prepared.problem, prepared.config)
+        warnings = [*prepared.warnings, *warnings]
+        self.display.say(prepared.summary)
+        for warning in warnings:  # Now, since a wrong target should not wait for the compiler.
+            self.display.say(f"Warning: {warning}")
+        with self.display.if_slow("Compiling kernels: up to a minute the first time, then from a cache."):
+            trainer = self._build(prepared.problem, prepared.config)
         with self.world.together():
             if recorder:
-                recorder.begin(self._header(trainer), [*prepared.warnings, *warnings], trainer.best_network())
+                recorder.begin(self._header(trainer), warnings, trainer.best_network())
         first = self._fit(trainer, prepared.problem, prepared.config)
         del trainer  # Its device memory is needed again.
         if first.stop_reason != STOP_REASON:
@@ -78,7 +82,7 @@ class Session:
 
     def _build(self, problem: Problem, config: Config) -> Trainer:
         saved = self.start.fits[len(self._results) :]
-        with self.watchdog.during("compiling kernels"), self.world.taking_turns():
+        with self.watchdog.during("compiling kernels"), self.world.taking_turns(), self.signals.compiling():
             return Trainer(problem, config, self.backend, self.ranks, saved[0].state if saved else None)
 
     def _fit(self, trainer: Trainer, problem: Problem, config: Config) -> Result:
@@ -136,7 +140,8 @@ class Session:
         if stopped:
             raise shared(
                 TrainingStopped(
-                    f"Stopped by a signal, with a checkpoint at wave {result.waves}. --resume continues."
+                    f"Stopped by a signal, with a checkpoint at wave {result.waves}. "
+                    "To continue, repeat the command with --resume."
                 )
             )
         return self.world.gather(summary)[0]

@@ -97,10 +97,13 @@ def write(path: Path, network: Network, encoder: Encoder, target: Target) -> Non
 
 def read(path: Path) -> tuple[Network, Encoder, Target]:
     """The model in a file, or in a run folder."""
+    hint = ""
     if path.is_dir():
         path /= FILE_NAME
+        if not path.is_file() and (inner := min(path.parent.glob(f"*/{FILE_NAME}"), default=None)):
+            hint = f"; name one run, such as {inner.parent}"
     if not path.is_file():
-        raise InputError(f"there is no model at {path}")
+        raise InputError(f"there is no model at {path}{hint}")
     try:
         with safe_open(path, "numpy") as file:
             metadata = json.loads((file.metadata() or {}).get(METADATA_KEY, "null"))
@@ -115,6 +118,8 @@ def read(path: Path) -> tuple[Network, Encoder, Target]:
         place = ".".join(map(str, problem["loc"]))
         raise InputError(f"the model file {path} is damaged: {place}: {problem['msg']}") from None
     except (SafetensorError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        if isinstance(error, SafetensorError) and path.suffix != Path(FILE_NAME).suffix:
+            raise InputError(f"{path} is not a model. MODEL is a run folder or its {FILE_NAME}") from None
         raise InputError(f"{path} is damaged or is not a model file: {error}") from None
     if isinstance(version, int) and version > FORMAT:
         raise InputError(

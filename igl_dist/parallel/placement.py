@@ -1,5 +1,6 @@
 """Which device each rank computes on."""
 
+import ctypes
 import importlib.util
 from collections import Counter
 from collections.abc import Sequence
@@ -79,6 +80,8 @@ def find_gpu(local_rank: int) -> tuple[Gpu | None, str]:
         import cupy
     except ImportError as error:
         if importlib.util.find_spec("cupy") is None:
+            if not _has_nvidia_driver():
+                return None, "there is no NVIDIA driver, nor CuPy"
             return None, "CuPy is not installed; for an NVIDIA GPU, install igl-dist[cuda13] or [cuda12]"
         return None, f"CuPy does not load: {' '.join(str(error).split())[:300]}"
     try:
@@ -94,6 +97,14 @@ def find_gpu(local_rank: int) -> tuple[Gpu | None, str]:
     if properties["major"] < OLDEST_CAPABILITY:
         return None, f"the {name} is older than compute capability {OLDEST_CAPABILITY}.0"
     return Gpu(index, name, pci), ""
+
+
+def _has_nvidia_driver() -> bool:
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    return True
 
 
 def decide(world: World, options: JobOptions, offers: Sequence[Offer]) -> Placement:

@@ -104,6 +104,21 @@ def test_a_sensor_log_is_cut_into_windows_of_one_label():
         model.predict(log[:10])
 
 
+@pytest.mark.parametrize(
+    "times", [np.arange(400) / 50, pd.date_range("2024-01-31", periods=400, freq="20ms")]
+)
+def test_a_log_without_a_window_gets_a_hint(tmp_path, times):
+    def warnings(labels, **columns):
+        frame = pd.DataFrame({"time": times, "x": np.sin(np.arange(400)), "label": labels} | columns)
+        frame.to_csv(tmp_path / "log.csv", index=False)
+        return " ".join(prepared(tmp_path / "log.csv").warnings)
+
+    lasting = np.repeat(["walk", "run"] * 2, 100)
+    assert "--window" in warnings(lasting)
+    assert "--window" not in warnings(lasting, time=np.cos(np.arange(400)))
+    assert "--window" not in warnings(np.where(np.arange(400) % 80 == 40, "fraud", "fair"))
+
+
 def test_a_label_that_never_lasts_a_window_is_named():
     log = sensor_log()
     log.loc[:9, "label"] = "fall"

@@ -131,6 +131,19 @@ def test_inspect_shows_the_inputs_that_matter(igl, model, saved):
     assert "town = Köln" in igl("inspect", saved).out
 
 
+def test_a_model_prints_as_one_line(model):
+    assert model.digest[:12] in repr(model) and len(repr(model)) < 110
+
+
+def test_what_is_named_in_place_of_a_model_is_explained(igl, model, saved):
+    swapped = igl("predict", saved.with_name("table.csv"), saved, status=2).err
+    assert "table.csv is not a model" in swapped and "damaged" not in swapped
+    run = saved.parent / "runs" / "first"
+    run.mkdir(parents=True)
+    model.save(run / saved.name)
+    assert f"such as {run}" in igl("inspect", run.parent, status=2).err
+
+
 def test_bad_input_gets_status_2(igl, saved):
     assert "holds images, but the model reads a table" in igl("eval", saved, "digits", status=2).err
     assert "no model at" in igl("inspect", saved.with_name("absent"), status=2).err

@@ -163,3 +163,11 @@ def test_the_watchdog_blames_the_silent_then_the_busy_then_the_link():
     assert verdict(world, answers, 60, 60) is None
     assert "rank 1 on host0 (pid 101) stalled" in verdict(world, answers, 60 * PATIENCE, 60)
     assert "a link is down" in verdict(world, dict.fromkeys(range(3), waiting), 60, 60)
+
+
+@pytest.mark.parametrize("driver", [True, False])
+def test_cupy_is_recommended_only_where_there_is_a_driver(monkeypatch, driver):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    monkeypatch.setattr("igl_dist.parallel.placement._has_nvidia_driver", lambda: driver)
+    gpu, reason = find_gpu(0)
+    assert gpu is None and ("igl-dist[cuda13]" in reason) == driver

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from igl_dist.model.encoders.stored import Count, Stored
+from igl_dist.wording import counted
 
 
 class ImageMeter(Stored):
@@ -38,7 +39,7 @@ class ImageMeter(Stored):
         ]
 
     def describe(self) -> str:
-        return f"images of {self.height} x {self.width} pixels in {self.planes} plane(s)"
+        return f"images of {self.height} x {self.width} pixels in {counted(self.planes, 'plane')}"
 
 
 def gamma_cuts(scale: int, gamma: float) -> tuple[int, ...]:

@@ -11,6 +11,7 @@ from igl_dist.model.encoders import frames as per_frame
 from igl_dist.model.encoders.numbers import Decimals, Knots, increasing, quantile_byte
 from igl_dist.model.encoders.spectrum import TURN, Integers
 from igl_dist.model.encoders.stored import Count, Stored
+from igl_dist.wording import counted
 
 STEPS_PER_PASS = 1 << 16
 
@@ -161,6 +162,6 @@ class SignalMeter(Stored):
         source = {"sound": f"sound at {self.rate} Hz", "iq": "IQ samples"}.get(self.source)
         unit = f"windows of {self.window} steps" if self.window else "whole clips"
         return (
-            f"{source or f'{len(self.axes)} sensor channel(s)'} in {unit}: frames of {self.frame}, "
-            f"{self.bands} bands, {self.segments} segment(s)"
+            f"{source or counted(len(self.axes), 'sensor channel')} in {unit}: frames of {self.frame}, "
+            f"{self.bands} bands, {counted(self.segments, 'segment')}"
         )

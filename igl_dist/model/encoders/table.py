@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field, model_validator
 from igl_dist.model.encoders.numbers import MISSING, Decimals, Knots, increasing, quantile_byte
 from igl_dist.model.encoders.stored import PRESENT, Stored
 from igl_dist.model.encoders.text import KEY_BITS, Role, Rules, terms_in_passes
+from igl_dist.wording import counted
 
 
 class NumberColumn(Stored):
@@ -140,7 +141,7 @@ class TableMeter(Stored):
         return self.model_copy(update={"columns": columns}), used
 
     def describe(self) -> str:
-        return f"a table, of which {len(self.columns)} column(s) are read"
+        return f"{counted(len(self.columns), 'column')} of a table"
 
 
 def _chosen(items: tuple[Any, ...], used: NDArray[np.bool_]) -> tuple[Any, ...]:
