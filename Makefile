@@ -9,6 +9,7 @@ install: $(VENV)/.installed
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
+	@echo "Installing the dependencies, which takes a minute or two."
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
@@ -18,7 +19,8 @@ $(VENV)/.installed-dev: $(VENV)/.installed
 
 demo: install
 	$(BIN)/mpirun -n 2 $(BIN)/igl train digits --device cpu --out runs/demo-$$(date +%Y%m%d-%H%M%S)
-	@echo "See the run in a browser: $(VENV)/bin/igl dashboard runs"
+	@echo "Put igl and mpirun on the PATH: . $(VENV)/bin/activate"
+	@echo "Then see the run in a browser:  igl dashboard runs"
 
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest $(PYTEST_ARGS)
