@@ -21,6 +21,7 @@ PRESETS = Path(__file__).parent / "presets"
 MAX_FILE_BYTES = 1 << 20
 # TOML has no null, so this word unsets an option that is not text.
 UNSET = "none"
+UNSET_NOTE = f'# "{UNSET}" leaves an option unset: it is detected, follows the data, or is off.\n'
 
 
 def preset_names() -> list[str]:
@@ -59,7 +60,8 @@ def to_toml(config: Config) -> str:
     """Every option that decides the model. The `job` table is left out, so the text serves any machine."""
     values = flatten(config.model_dump(mode="json", exclude={"job"}))
     written = {key: value for key, value in values.items() if value is not None or _unset_by_word(key)}
-    return tomli_w.dumps(nest({key: UNSET if value is None else value for key, value in written.items()}))
+    spelled = nest({key: UNSET if value is None else value for key, value in written.items()})
+    return UNSET_NOTE + tomli_w.dumps(spelled)
 
 
 def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

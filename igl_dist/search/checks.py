@@ -51,7 +51,7 @@ def check_samples(problem: Problem, config: Config) -> None:
     ):
         raise InputError(
             "augment.shift, rotate, stretch, elastic and mirror need images, "
-            "or signals with model.topology conv"
+            "or signals with model.topology conv. The image presets set some of them"
         )
     if problem.image is None and config.search.patch is not None:
         raise InputError("search.patch needs images")
