@@ -18,6 +18,12 @@ SMALL = SETTINGS | {
 }
 ON_GPU = {"job.device": "cuda", "job.share_gpu": True}
 LAYERED = {"model.topology": "layered", "search.evaluator": "direct", "direct.rewirings": 5, "stop.waves": 3}
+CONV = {"model.topology": "conv", "search.readout_rounds": 1, "stop.waves": 3}
+OTHER_MODELS = {"layered": LAYERED, "conv": CONV}
+
+
+def data_of(name):
+    return "digits" if name == "conv" else DATA
 
 
 def jobs(ranks):
@@ -26,10 +32,10 @@ def jobs(ranks):
     return {
         **{grid: {"job.shard": grid} for grid in grids},
         "through-mpi": {"job.shard": grids[-1], "job.transport": "mpi"},
-        "layered": {"job.shard": grids[1], **LAYERED},
+        **{name: {"job.shard": grids[1], **options} for name, options in OTHER_MODELS.items()},
     }
 
 
 if __name__ == "__main__":
     for name, options in jobs(join_world().size).items():
-        train(DATA, Path(sys.argv[1]) / name, settings=SMALL | ON_GPU | options)
+        train(data_of(name), Path(sys.argv[1]) / name, settings=SMALL | ON_GPU | options)

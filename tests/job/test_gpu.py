@@ -8,7 +8,7 @@ import pytest
 
 from igl_dist.job import train
 from igl_dist.runs.checkpoint import CheckpointStore
-from tests.job.gpu_grids import DATA, LAYERED, ON_GPU, SMALL, jobs
+from tests.job.gpu_grids import DATA, ON_GPU, OTHER_MODELS, SMALL, data_of, jobs
 from tests.job.processes import finish, igl, rank_pids, start, summary, tiny, wait_for
 
 pytestmark = pytest.mark.gpu
@@ -20,12 +20,15 @@ ENDLESS = SMALL | ON_GPU | {"stop.sweeps": 10**6, "job.checkpoint_seconds": 0}
 def test_every_grid_of_gpu_ranks_gives_the_reference_digest(tmp_path, ranks):
     with start(tmp_path, ranks=ranks, module="tests.job.gpu_grids") as job:
         forest = train(DATA, tmp_path / "forest-reference", settings=SMALL)["digest"]
-        layered = train(DATA, tmp_path / "layered-reference", settings=SMALL | LAYERED)["digest"]
+        others = {
+            name: train(data_of(name), tmp_path / f"{name}-reference", settings=SMALL | options)["digest"]
+            for name, options in OTHER_MODELS.items()
+        }
         result = finish(job)
     assert result.returncode == 0, result.stderr
     for name, options in jobs(ranks).items():
         run = summary(tmp_path / name)
-        assert run["digest"] == (layered if name == "layered" else forest), name
+        assert run["digest"] == others.get(name, forest), name
         assert (run["device"], run["transport"]) == ("cuda", options.get("job.transport", "nccl"))
     # The same messages, whether they were counted in a graph or one by one.
     in_graphs, eager = summary(tmp_path / f"{ranks}x1"), summary(tmp_path / "through-mpi")
