@@ -71,7 +71,8 @@ def _unshared(shape: Shape, chosen: Mapping[str, Any]) -> Defaults:
         trees = min(trees, DIRECT_TREES)
         defaults["search.batch"] = min(defaults["search.batch"], DIRECT_BATCH)
         defaults |= {"stop.sweeps": max(defaults["stop.sweeps"], 4), "search.wave": 32}
-    trees = chosen.get("graph.width") or chosen.get("model.trees", trees)
+    width = chosen.get("graph.width")  # It may be unset by a word.
+    trees = width if isinstance(width, int) else chosen.get("model.trees", trees)
     # Fewer trees must each count for more, and fewer of them can be changed at once.
     strength = defaults["loss.strength"] * sqrt(usual / trees)
     if shape.scores == 1 and shape.kind != "table":
