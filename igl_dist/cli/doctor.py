@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from igl_dist.cli.main import speaks_for_all
+from igl_dist.wording import counted
 
 if TYPE_CHECKING:
     from igl_dist.doctor.report import Report
@@ -43,7 +44,7 @@ def command(context: click.Context, as_json: bool, **job: object) -> None:
 def _as_text(report: "Report") -> str:
     lines = [", ".join(f"{name} {version}" for name, version in report.versions.items()), ""]
     for rank in report.ranks:
-        threads = f"{rank['threads']} thread{'s' * (rank['threads'] > 1)}"
+        threads = counted(rank["threads"], "thread")
         device = f"GPU {rank['gpu_index']}, {rank['gpu']}, {rank['pci']}" if rank["gpu"] else threads
         lines.append(f"rank {rank['rank']} on {rank['host']}: {device}")
     lines += [""] if report.ranks else []

@@ -20,6 +20,7 @@ from igl_dist.parallel.sharding import choose_grid, parse_grid
 from igl_dist.parallel.world import World
 from igl_dist.search.checks import check_settings
 from igl_dist.search.records import ALGORITHM_VERSION
+from igl_dist.wording import counted
 
 
 @dataclass(frozen=True)
@@ -109,9 +110,7 @@ def _check_alike(world: World, plan: Plan) -> None:
 def describe_placement(world: World, placement: Placement, plan: Plan) -> str:
     parts = [f"Device: {placement.device} ({placement.hardware})"]
     if placement.device == "cpu":
-        parts.append(
-            f"{placement.threads} thread{'s' * (placement.threads > 1)}{' a rank' * (world.size > 1)}"
-        )
+        parts.append(counted(placement.threads, "thread") + " a rank" * (world.size > 1))
     if world.size > 1:
         parts.append(f"{world.size} ranks, shard {plan.shard}, transport {placement.transport}")
     if placement.shared_gpus or placement.shared_cores:

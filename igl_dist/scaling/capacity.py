@@ -10,6 +10,7 @@ from igl_dist.errors import InputError
 from igl_dist.parallel.cores import CGROUP, own_threads
 from igl_dist.parallel.placement import find_gpu
 from igl_dist.search.problem import Problem
+from igl_dist.wording import counted
 
 # Up to here, ranks that share a core still check the digests. Beyond it they only starve each other.
 MAX_THREADS_PER_CORE = 4
@@ -22,15 +23,15 @@ def check_processors(ranks: int, job: JobOptions) -> bool:
     gpus = _count_gpus(job)
     if gpus and ranks > gpus and not job.share_gpu:
         raise InputError(
-            f"{ranks} ranks are more than this machine's {gpus} GPU{'s' * (gpus > 1)}. Ask for fewer, "
+            f"{ranks} ranks are more than this machine's {counted(gpus, 'GPU')}. Ask for fewer, "
             "pass --share-gpu or --device cpu, or estimate the larger counts with --project"
         )
     cores = own_threads()
     threads = ranks * (1 if gpus else job.threads or 1)
     if threads > MAX_THREADS_PER_CORE * cores:
         raise InputError(
-            f"{ranks} ranks ({threads} threads) are more than this machine can hold: it has {cores} "
-            f"core{'s' * (cores > 1)}, and at most {MAX_THREADS_PER_CORE} threads may share one. "
+            f"{ranks} ranks ({threads} threads) are more than this machine can hold: it has "
+            f"{counted(cores, 'core')}, and at most {MAX_THREADS_PER_CORE} threads may share one. "
             "Ask for fewer, name a cluster file with --cluster, or estimate the larger counts with --project"
         )
     return gpus > 0

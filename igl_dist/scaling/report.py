@@ -6,6 +6,7 @@ from pathlib import Path
 
 from igl_dist.scaling.folder import FIGURE, TABLE
 from igl_dist.scaling.rows import Row, baseline
+from igl_dist.wording import counted
 
 COLUMNS = ("ranks", "shard", "hosts", "seconds", "spread", "speed-up", "efficiency", "compute", "comm.")
 
@@ -24,7 +25,7 @@ class Report:
         base = baseline(measured)
         lines = [
             f"Measured: {base.mode} scaling on {base.hardware} ({base.device}), "
-            f"against {base.ranks} rank{'s' * (base.ranks > 1)}",
+            f"against {counted(base.ranks, 'rank')}",
             *_aligned([(*COLUMNS, "wait", "MB sent", "digest", ""), *map(_measured_cells, measured)]),
         ]
         if base.mode == "strong" and len(measured) > 1 and not self.problems:
