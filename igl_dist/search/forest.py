@@ -104,6 +104,7 @@ class ForestSearch(Search):
             grid.size,
             self._rewirings,
             limbs_of(config),
+            int(seed_size(config, [0, self._trees], self._trees).max()),
         )
         self._chosen_here = share(len(self.kernels.own), grid.sample_shard, grid.sample_shards)
         self.readout = ReadoutSearch(workspace, weights, self._wave)

@@ -1,5 +1,7 @@
 // Stands in for igl_dist/backends/cuda/ptx.cuh.
 
+inline unsigned multiply_add(unsigned left, unsigned right, unsigned addend) { return left * right + addend; }
+
 inline int dot_s16u8(unsigned weights, unsigned levels, int sum) {
     return sum + short(weights) * int(levels & 255) + short(weights >> 16) * int(levels >> 8 & 255);
 }

@@ -32,6 +32,23 @@ CASES = {
         {"image": (1, 12, 12), "rows": 300},
         {"model": {"trees": 40}, "search": {"wave": 35, "rewirings": 140}, "stop": {"waves": 2}},
     ),
+    # Enough trees for the GPU's way with new ones. The last wave mixes new and grown trees.
+    "seedlings": (
+        {"scores": 7, "rows": 300},
+        {
+            "model": {"trees": 70, "final_seed_readout": 1},
+            "search": {"wave": 20, "seeding": "random"},
+            "stop": {"sweeps": 1},
+        },
+    ),
+    "unrounded seedlings": (
+        {"scores": 4, "scale": 5, "rows": 300},
+        {
+            "model": {"trees": 24, "scale": 5, "depth": 1, "seed_readout": 1},
+            "search": {"wave": 12, "rounding": "none"},
+            "stop": {"sweeps": 1},
+        },
+    ),
     "unrounded": ({}, {"search": {"rounding": "none"}, "model": {"depth": 1}}),
     "binary, deep": ({"scale": 1, "scores": 2}, {"model": {"scale": 1, "depth": 4}, "stop": {"waves": 4}}),
     "P = 2, errors": ({"scale": 2}, {"model": {"scale": 2}, "loss": {"objective": "errors", "margin": 0}}),

@@ -50,6 +50,7 @@ class Forest(ABC):
         seed_slots: int,
         rewirings: int,
         limbs: int,
+        seed_size: int,
     ) -> None:
         self.backend = backend
         self.commit = commit
@@ -61,6 +62,8 @@ class Forest(ABC):
         self.own = own  # the wave's trees that this rank searches
         # Tables are rounded to one 7-bit limb, or kept exact in several, lowest first.
         self.limbs = limbs
+        # A classifier's tree that no wave has reached has two readout weights, s and -s, with s up to this.
+        self.seed_size = seed_size
 
         self.genes = backend.upload(genes)
         self.weights = weights  # the readout, [trees, scores]

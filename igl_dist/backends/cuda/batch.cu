@@ -143,21 +143,26 @@ extern "C" __global__ void __launch_bounds__(SLOTS_PER_BLOCK)
     sizes[SIZE_HEAVIEST] = min(WEIGHT_ONE * max(threshold, (long long)LOSS_ONE) / LOSS_ONE, (long long)MAX_WEIGHT);
 }
 
-// A thread copies one sample of GATHERED_CHANNELS channels, so a warp's reads lie as close as they can.
+// A thread copies four samples of GATHERED_ROWS rows of the packed pool.
 extern "C" __global__ void __launch_bounds__(SAMPLE_TILE)
-    gather_levels(unsigned char* __restrict__ levels, int pitch, const unsigned char* __restrict__ pool_levels,
+    gather_levels(unsigned char* __restrict__ levels, int pitch, const unsigned char* __restrict__ packed,
                   int pool_pitch, int channels, const int* __restrict__ slots, const int* __restrict__ sizes) {
-    const int tiles = sizes[SIZE_END] / SAMPLE_TILE, groups = (channels + GATHERED_CHANNELS - 1) / GATHERED_CHANNELS;
-    for (int item = blockIdx.x; item < tiles * groups; item += gridDim.x) {
-        const int sample = item % tiles * SAMPLE_TILE + threadIdx.x, first = item / tiles * GATHERED_CHANNELS;
-        const unsigned char* source = pool_levels + (long long)first * pool_pitch + slots[sample];
-        unsigned char* target = levels + (long long)first * pitch + sample;
-        unsigned char values[GATHERED_CHANNELS];
+    constexpr int BITS = 8 / LEVELS_PER_BYTE, CHANNELS = GATHERED_ROWS * LEVELS_PER_BYTE;
+    const int tiles = sizes[SIZE_END] / 128, groups = (channels + CHANNELS - 1) / CHANNELS, warps = SAMPLE_TILE / 32;
+    for (int item = blockIdx.x * warps + threadIdx.x / 32; item < tiles * groups; item += gridDim.x * warps) {
+        const int sample = item % tiles * 128 + threadIdx.x % 32 * 4, first = item / tiles * CHANNELS;
+        const int4 own = *(const int4*)(slots + sample);
+        unsigned words[GATHERED_ROWS];
 #pragma unroll
-        for (int index = 0; index < GATHERED_CHANNELS; ++index)
-            if (first + index < channels) values[index] = source[(long long)index * pool_pitch];
+        for (int row = 0; row < GATHERED_ROWS; ++row) {
+            const int channel = min(first + row * LEVELS_PER_BYTE, channels - 1);
+            const unsigned char* source = packed + (long long)(channel / LEVELS_PER_BYTE) * pool_pitch;
+            words[row] = source[own.x] | source[own.y] << 8 | source[own.z] << 16 | (unsigned)source[own.w] << 24;
+        }
 #pragma unroll
-        for (int index = 0; index < GATHERED_CHANNELS; ++index)
-            if (first + index < channels) target[(long long)index * pitch] = values[index];
+        for (int index = 0; index < CHANNELS; ++index)
+            if (first + index < channels)
+                *(unsigned*)(levels + (long long)(first + index) * pitch + sample) =
+                    words[index / LEVELS_PER_BYTE] >> index % LEVELS_PER_BYTE * BITS & 0x01010101u * ((1 << BITS) - 1);
     }
 }

@@ -7,15 +7,17 @@ from igl_dist.backends.contracts import batch
 from igl_dist.backends.contracts.pool import VOID
 from igl_dist.backends.cuda.backend import CudaBackend
 from igl_dist.backends.cuda.constants import blocks_for, loss_constants
+from igl_dist.backends.cuda.pool import Pool
 from igl_dist.backends.reference.batch import MIN_HARDNESS
 
 SLOTS_PER_BLOCK = 512
-GATHERED_CHANNELS = 16
+GATHERED_ROWS = 4
 INDICES = ("KEY_BINS", "TOTAL_SAMPLES", "LAST_SAMPLES", "POOL_SAMPLES", "POOL_LOSS")
 
 
 class Batch(batch.Batch):
     backend: CudaBackend
+    pool: Pool
 
     def prepare(self) -> None:
         constants = {
@@ -24,7 +26,8 @@ class Batch(batch.Batch):
             "VOID_TARGET": VOID,
             "MIN_HARDNESS": MIN_HARDNESS,
             "SLOTS_PER_BLOCK": SLOTS_PER_BLOCK,
-            "GATHERED_CHANNELS": GATHERED_CHANNELS,
+            "GATHERED_ROWS": GATHERED_ROWS,
+            "LEVELS_PER_BYTE": self.pool.levels_per_byte,
         }
         self._module = self.backend.compile("batch.cu", constants)
         self._blocks = blocks_for(self.pool.pitch, SLOTS_PER_BLOCK)
@@ -54,5 +57,5 @@ class Batch(batch.Batch):
         )  # fmt: skip
         launch(
             self._module, "gather_levels", 8 * self.backend.multiprocessors, SAMPLE_TILE,
-            self.levels, self.pitch, pool.levels, pool.pitch, pool.channels, self._slots, self.sizes,
+            self.levels, self.pitch, pool.packed, pool.pitch, pool.channels, self._slots, self.sizes,
         )  # fmt: skip

@@ -1,4 +1,4 @@
-"""Launches `commit.cu`."""
+"""Launches `proposals.cu` and `prefixes.cu`."""
 
 from typing import Any
 
@@ -9,38 +9,62 @@ from igl_dist.backends.contracts import commit
 from igl_dist.backends.cuda.backend import CudaBackend
 from igl_dist.backends.cuda.constants import blocks_for, loss_constants
 
+THREADS = 128
+BLOCKS = 3
+STEPS_IN_FLIGHT = 4
+
 
 class Commit(commit.Commit):
     backend: CudaBackend
 
     def prepare(self) -> None:
+        backend, batch = self.backend, self.batch
         constants = {
-            **loss_constants(self.batch.loss),
+            **loss_constants(batch.loss),
             **{f"TALLY_{name}": getattr(commit, name) for name in ("PROPOSALS", "COMMITS", "GAIN")},
             "PREFIXES": commit.PREFIXES,
             "PREFIX_SHARES": sum(share << 5 * index for index, share in enumerate(commit.PREFIX_SHARES)),
+            "THREADS": THREADS,
+            "BLOCKS": BLOCKS,
+            "STEPS_IN_FLIGHT": STEPS_IN_FLIGHT,
         }
-        self._module = self.backend.compile("commit.cu", constants)
+        self._proposals = backend.compile("proposals.cu", loss_constants(batch.loss))
+        self._prefixes = backend.compile("prefixes.cu", constants)
+        steps = blocks_for(len(self.factors), 32)
+        self._ranked_factors = backend.zeros((steps, batch.loss.scores, 32), np.int8)
+        self._memberships = backend.zeros(32 * steps, np.uint8)
 
-    def _over_samples(self, kernel: str, blocks_each: int, *arguments: Any) -> None:
+    def _over_prefixes(self, kernel: str, *arguments: Any) -> None:
         batch = self.batch
+        blocks = min(blocks_for(batch.pitch, THREADS // 2), 8 * self.backend.multiprocessors)
         self.backend.launch(
-            self._module, kernel, blocks_each * self.backend.multiprocessors, SAMPLE_TILE, *arguments,
-            batch.scores, batch.targets, batch.weights, batch.sizes, batch.pitch, batch.loss.step,
-            batch.loss.reach, self.values, self.factors, self.offsets, self.proposals, self.cells,
+            self._prefixes, kernel, blocks, THREADS, *arguments,
+            self.order, self._ranked_factors, self._memberships, self.values, self.offsets, self.proposals,
+            self.cells, batch.sizes, batch.pitch,
         )  # fmt: skip
 
     def measure_each(self, first_round: bool) -> None:
-        self._over_samples("measure_proposals", 8, self.changes, self.accepted, int(first_round))
+        batch = self.batch
+        self.backend.launch(
+            self._proposals, "measure_proposals", 8 * self.backend.multiprocessors, SAMPLE_TILE,
+            self.changes, self.accepted, int(first_round), batch.scores, batch.targets, batch.weights,
+            batch.loss.step, batch.loss.reach, self.values, self.factors, self.offsets, self.proposals,
+            self.cells, batch.sizes, batch.pitch,
+        )  # fmt: skip
 
     def measure_prefixes(self, first_round: bool) -> None:
+        batch = self.batch
         self.backend.launch(
-            self._module, "rank_proposals", blocks_for(self.proposals, SAMPLE_TILE // 32), SAMPLE_TILE,
-            self.order, self.prefix_changes, self.accepted, self.tally, self.changes, self.proposals,
-            np.int64(self.min_gain), int(first_round),
+            self._prefixes, "rank_proposals", blocks_for(self.proposals, THREADS // 32), THREADS,
+            self.order, self._ranked_factors, self._memberships, self.prefix_changes, self.accepted,
+            self.tally, self.changes, self.factors, self.proposals, self.cells, np.int64(self.min_gain),
+            int(first_round),
         )  # fmt: skip
-        self._over_samples("measure_prefixes", 4, self.prefix_changes, self.order)
+        self._over_prefixes(
+            "measure_prefixes",
+            self.prefix_changes, batch.scores, batch.targets, batch.weights, batch.loss.step, batch.loss.reach,
+        )  # fmt: skip
 
     def accept(self) -> None:
-        arguments = (self.accepted, self.tally, self.changes, self.prefix_changes, self.order)
-        self._over_samples("accept_prefix", 4, *arguments)
+        arguments = (self.accepted, self.tally, self.changes, self.batch.scores, self.prefix_changes)
+        self._over_prefixes("accept_prefix", *arguments)

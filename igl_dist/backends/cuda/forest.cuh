@@ -2,6 +2,7 @@
 // A word holds one signal of four samples. A node function is a table [STRIDE, STRIDE] of bytes.
 
 #include "common.cuh"
+#include "ptx.cuh"
 
 #define PORTS (1 << DEPTH)
 #define GENES (2 * PORTS)
@@ -10,6 +11,12 @@
 
 __device__ __forceinline__ unsigned apply(const unsigned char* table, unsigned left, unsigned right) {
     const unsigned cells = left * STRIDE + right;
+    if (CELLS == 16) {
+        // Each permutation looks up half of the table, and gives 0 for the other half.
+        const uint4 words = *(const uint4*)table;
+        const unsigned selector = __byte_perm(cells + (cells >> 4), 0, 0x20);
+        return permute_bytes(words.x, words.y, selector) + permute_bytes(words.z, words.w, selector ^ 0x8888);
+    }
     unsigned outputs = 0;
 #pragma unroll
     for (int index = 0; index < 4; ++index) outputs += (unsigned)table[byte_of(cells, index)] << (8 * index);
@@ -26,13 +33,21 @@ struct __align__(16) Tree {
         for (int port = 0; port < PORTS; ++port) signals[PORTS + port] = *(const unsigned*)(levels + rows[port]);
     }
 
-    __device__ __forceinline__ unsigned root(const unsigned char* levels) const {
-        unsigned signals[GENES];
-        read_ports(signals, levels);
+    __device__ __forceinline__ unsigned run(unsigned (&signals)[GENES]) const {
 #pragma unroll
         for (int node = PORTS - 1; node; --node)
             signals[node] = apply(tables[node], signals[2 * node], signals[2 * node + 1]);
         return signals[1];
+    }
+
+    __device__ __forceinline__ uint2 eight_roots(const unsigned char* levels) const {
+        unsigned first[GENES], second[GENES];
+#pragma unroll
+        for (int port = 0; port < PORTS; ++port) {
+            const uint2 words = *(const uint2*)(levels + rows[port]);
+            first[PORTS + port] = words.x, second[PORTS + port] = words.y;
+        }
+        return make_uint2(run(first), run(second));
     }
 };
 

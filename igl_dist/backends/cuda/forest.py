@@ -7,7 +7,7 @@ import numpy as np
 from igl_dist.backends.base import SAMPLE_TILE, Array
 from igl_dist.backends.contracts import forest
 from igl_dist.backends.contracts.forest import SEED_BITS, SHORTLIST, WIRING_GROUP, Step
-from igl_dist.backends.contracts.loss import TABLE_BITS
+from igl_dist.backends.contracts.loss import TABLE_BITS, Objective
 from igl_dist.backends.contracts.pool import Pool
 from igl_dist.backends.cuda.backend import CudaBackend
 from igl_dist.backends.cuda.constants import COMMON, blocks_for, loss_constants
@@ -16,11 +16,17 @@ from igl_dist.model.functions import PASS_LEFT, ZERO
 THREADS = 256
 SAMPLES_PER_BLOCK = 4 * THREADS
 PRODUCT_THREADS = 256
+WARPS_PER_TILE = 4
 CHOOSE_THREADS = 512
 STAGED_TREES = 16
+FOREST_BLOCKS = 2
+CHAIN_BLOCKS = 8
+ROOT_BLOCKS = 16
+WRITE_BLOCKS = 8
 MIN_TREE_SPLITS = 8
 MAX_SCORES_PER_BLOCK = 28
 ROOT_TREES_PER_BLOCK = 4
+MAX_SEEDLING_BYTES = 42_000
 
 
 class Forest(forest.Forest):
@@ -31,6 +37,7 @@ class Forest(forest.Forest):
         levels, stride = self.scale + 1, 4 if self.scale < 4 else 8
         # A warp's sums, 4 registers for each kept value, output and level, must fit its 255 registers.
         self._kept_per_warp, self._outputs_per_warp = min(levels, 4), self.scale if stride == 4 else 1
+        self._warps_per_tile = WARPS_PER_TILE
         self._score_blocks = blocks_for(batch.loss.scores, MAX_SCORES_PER_BLOCK)
         shape = COMMON | {
             "DEPTH": self.ports.bit_length() - 1,
@@ -46,11 +53,14 @@ class Forest(forest.Forest):
             "STAGED_TREES": STAGED_TREES,
             "SEED_BITS": SEED_BITS,
             "ZERO": ZERO,
+            "FOREST_BLOCKS": FOREST_BLOCKS,
         }
         tables = {
             "PRODUCT_THREADS": PRODUCT_THREADS,
             "KEPT_PER_WARP": self._kept_per_warp,
             "OUTPUTS_PER_WARP": self._outputs_per_warp,
+            "WARPS_PER_TILE": self._warps_per_tile,
+            "PASS_LEFT": PASS_LEFT,
         }
         choice = {
             "CHOOSE_THREADS": CHOOSE_THREADS,
@@ -58,7 +68,11 @@ class Forest(forest.Forest):
             "TABLE_BITS": TABLE_BITS,
             "PASS_LEFT": PASS_LEFT,
         }
-        roots = loss_constants(batch.loss) | {"TREES_PER_ITEM": ROOT_TREES_PER_BLOCK}
+        roots = loss_constants(batch.loss) | {
+            "TREES_PER_ITEM": ROOT_TREES_PER_BLOCK,
+            "OWN_TREES": max(own, 1),
+            "SEED_SIZE": self.seed_size if self._seedlings_share_terms() else 0,
+        }
         self._trees = backend.compile("trees.cu", shape | trees)
         self._root_tables = backend.compile("root_tables.cu", shape | roots)
         self._tables = backend.compile("tables.cu", shape | tables)
@@ -74,6 +88,13 @@ class Forest(forest.Forest):
         self._lottery = (self.lottery, self.lottery.shape[1], self.patches.device)
         self._ones = backend.upload(np.ones(batch.pitch, np.uint8))
         self._changed_trees = backend.upload(np.array([2 * self.wave], np.int32))
+
+    def _seedlings_share_terms(self) -> bool:
+        """Whether `seedlings.cuh` fits shared memory, and has enough trees to repay its table."""
+        loss, shifts = self.batch.loss, 4 * self.scale * self.seed_size + 1
+        fits = (shifts * (loss.scores + 1) + loss.scores) * 128 + 4 * len(self.own) <= MAX_SEEDLING_BYTES
+        repays = loss.scores > 2 and len(self.own) * self.scale >= 2 * shifts
+        return loss.objective == Objective.CROSS_ENTROPY and fits and repays
 
     def _sample_blocks(self, rows: int, samples_per_block: int, blocks_each: int) -> tuple[int, int]:
         """A grid for `rows` rows over the batch, with about `blocks_each` blocks on each multiprocessor."""
@@ -116,19 +137,19 @@ class Forest(forest.Forest):
     def _write_roots(self, target: Array, genes: Array, whole: bool) -> None:
         batch = self.batch
         self.backend.launch(
-            self._trees, "write_roots", self._sample_blocks(len(genes), SAMPLES_PER_BLOCK, 8), THREADS,
+            self._trees, "write_roots", self._sample_blocks(len(genes), 8 * THREADS, WRITE_BLOCKS), THREADS,
             target, batch.levels, batch.pitch, batch.sizes, int(whole), genes, self._functions,
         )  # fmt: skip
 
     def tabulate_roots(self) -> None:
         batch = self.batch
         self._write_roots(self._roots, self._own_trial, whole=True)
-        grid = self._sample_blocks(blocks_for(len(self.own), ROOT_TREES_PER_BLOCK), SAMPLE_TILE, 16)
+        grid = self._sample_blocks(blocks_for(len(self.own), ROOT_TREES_PER_BLOCK), SAMPLE_TILE, ROOT_BLOCKS)
         self.backend.launch(
             self._root_tables, "root_tables", grid, SAMPLE_TILE,
             self._root_entries, self._units, self._roots, self.commit.factors[self.own.start :],
             len(self.own), batch.scores, batch.targets, batch.weights, batch.dither, batch.sizes, batch.pitch,
-            batch.loss.step, batch.loss.reach,
+            batch.loss.step, batch.loss.reach, self.plan.device, len(self.genes) - self.wave,
         )  # fmt: skip
 
     def tabulate(self, step: Step) -> None:
@@ -136,7 +157,7 @@ class Forest(forest.Forest):
         if not own:
             return
         with backend.stage("chain evaluation"):
-            grid = self._sample_blocks(len(self._planes), SAMPLES_PER_BLOCK, 8)
+            grid = self._sample_blocks(len(self._planes), SAMPLES_PER_BLOCK, CHAIN_BLOCKS)
             backend.launch(
                 self._tables, "chain_tables", grid, THREADS,
                 self._planes, self._root_entries, batch.levels, batch.pitch, batch.sizes, self._own_trial,
@@ -146,7 +167,7 @@ class Forest(forest.Forest):
         row_tiles = blocks_for(step.rewirings + 9, 16)
         slices = blocks_for(self.scale + 1, self._kept_per_warp) * self.scale // self._outputs_per_warp
         warps = blocks_for(covered, WIRING_GROUP) * WIRING_GROUP // 8 * row_tiles * slices * self.limbs
-        blocks = blocks_for(warps, PRODUCT_THREADS // 32)
+        blocks = blocks_for(warps * self._warps_per_tile, PRODUCT_THREADS // 32)
         backend.launch(
             self._tables, "table_sums", (blocks, self._splits(blocks)), PRODUCT_THREADS,
             self.sums(step), step.wirings, self._planes, batch.levels, self._ones, batch.pitch, batch.sizes,
@@ -160,7 +181,7 @@ class Forest(forest.Forest):
 
         def duration(splits: int) -> float:
             # Adding a block's sums to memory takes about as long as multiplying this many samples.
-            return blocks_for(blocks * splits, count) * (self.batch.pitch / splits + 512)
+            return blocks_for(blocks * splits, count) * (self.batch.pitch / splits / self._warps_per_tile + 256)
 
         return min(range(1, count + 1), key=duration)
 

@@ -1,6 +1,7 @@
 // The integer loss. backends/reference/loss.py defines the arithmetic.
 
 #include "common.cuh"
+#include "ptx.cuh"
 
 #define CLASSIFIES (OBJECTIVE <= ERRORS)
 
@@ -21,16 +22,22 @@ struct Loss {
     }
 };
 
+// constant - (x * factor >> 16) from -x, as one multiply-add and one shift.
+__device__ __forceinline__ unsigned less_product(unsigned constant, unsigned negated, unsigned factor) {
+    return multiply_add(negated, factor, constant << 16 | 0xFFFF) >> 16;
+}
+
+// A GPU multiplies in one unit and shifts, masks and adds in another. The work is spread evenly over both.
 __device__ __forceinline__ unsigned exp2_negative(unsigned exponent) {
-    unsigned fraction = exponent & 0xFFFF;
-    unsigned fall = fraction * (45426 - (fraction * (15261 - (fraction * 2603 >> 16)) >> 16)) >> 16;
-    return (65536 - fall) << 5 >> (exponent >> 16);
+    const unsigned whole = exponent >> 16, negated = multiply_add(whole, 65536, -exponent);
+    const unsigned slope = less_product(45426, negated, less_product(15261, negated, 2603));
+    return multiply_add(less_product(65535, negated, slope), 32, 32) >> whole;
 }
 
 __device__ __forceinline__ int fixed_log2(unsigned total) {
-    int zeros = __clz(total);
-    unsigned fraction = (total << zeros >> 10) & 0x1FFFFF, coarse = fraction >> 5;
-    unsigned bow = (65536 - coarse) * (29013 - (coarse * (16214 - (coarse * 5466 >> 16)) >> 16)) >> 16;
+    const int zeros = __clz(total);
+    const unsigned fraction = (total << zeros >> 10) & 0x1FFFFF, negated = -(fraction >> 5);
+    const unsigned bow = (65536 + negated) * less_product(29013, negated, less_product(16214, negated, 5466)) >> 16;
     return (10 - zeros) * LOSS_ONE + (int)((fraction + ((fraction >> 4) * bow >> 12)) >> 1);
 }
 
@@ -38,6 +45,11 @@ __device__ __forceinline__ int regression_loss(Loss loss, int score, int target)
     int error = loss.residual(score, target);
     if (OBJECTIVE == ABSOLUTE) return min(error, 0xFFFF) << 9;
     return min(error, MAX_RESIDUAL) * min(error, MAX_RESIDUAL);
+}
+
+// From the sum of the softmax's terms, and the true class's distance below the highest score.
+__device__ __forceinline__ int cross_entropy(Loss loss, unsigned total, int true_gap) {
+    return min(fixed_log2(total) + (int)(loss.exponent(true_gap) << 4), MAX_LOSS);
 }
 
 // `score(k)` gives score k. `true_score` is score(target); regression ignores it.
@@ -53,13 +65,17 @@ __device__ __forceinline__ int loss_given_true(Loss loss, Scores score, int true
     FOR_EACH_SCORE(index) top = max(top, score(index));
     unsigned total = 0;
     FOR_EACH_SCORE(index) total += exp2_negative(loss.exponent(top - score(index)));
-    return min(fixed_log2(total) + (int)(loss.exponent(top - true_score) << 4), MAX_LOSS);
+    return cross_entropy(loss, total, top - true_score);
+}
+
+template <typename Scores> __device__ __forceinline__ int loss_of(Loss loss, Scores score, int target) {
+    int true_score = score(0);
+    FOR_EACH_SCORE(index) true_score = index == target ? score(index) : true_score;
+    return loss_given_true(loss, score, true_score, target);
 }
 
 __device__ __forceinline__ int sample_loss(Loss loss, const int (&scores)[SCORES], int target) {
-    int true_score = scores[0];
-    FOR_EACH_SCORE(index) true_score = index == target ? scores[index] : true_score;
-    return loss_given_true(loss, [&](int index) { return scores[index]; }, true_score, target);
+    return loss_of(loss, [&](int index) { return scores[index]; }, target);
 }
 
 __device__ __forceinline__ void load_scores(int (&scores)[SCORES], const int* source, int pitch, int sample) {

@@ -149,3 +149,21 @@ extern "C" __global__ void __launch_bounds__(THREADS)
         }
     }
 }
+
+// A row of `packed` holds LEVELS_PER_BYTE channels, the first in the lowest bits of each byte.
+extern "C" __global__ void __launch_bounds__(THREADS)
+    pack_levels(uint4* __restrict__ packed, const uint4* __restrict__ levels, int pitch, int channels) {
+    const long long width = pitch / 16, rows = (channels + LEVELS_PER_BYTE - 1) / LEVELS_PER_BYTE;
+    for (long long item = blockIdx.x * THREADS + threadIdx.x; item < rows * width; item += gridDim.x * THREADS) {
+        const int first = item / width * LEVELS_PER_BYTE;
+        uint4 bytes = make_uint4(0, 0, 0, 0);
+#pragma unroll
+        for (int index = 0; index < LEVELS_PER_BYTE; ++index) {
+            const uint4 words = levels[min(first + index, channels - 1) * width + item % width];
+            const int shift = index * 8 / LEVELS_PER_BYTE;
+            bytes.x |= words.x << shift, bytes.y |= words.y << shift;
+            bytes.z |= words.z << shift, bytes.w |= words.w << shift;
+        }
+        packed[item] = bytes;
+    }
+}

@@ -40,12 +40,20 @@ class Pool(pool.Pool):
             self._stream.wait()
 
     def prepare(self) -> None:
+        # Drawing a batch reads most of the pool at every wave, so small levels are also kept packed.
+        highest = int(self.backend.download(self.tables).max())
+        self.levels_per_byte = 4 if highest < 4 else 2 if highest < 16 else 1
+        rows = blocks_for(self.channels, self.levels_per_byte)
+        self.packed = self.levels
+        if self.levels_per_byte > 1:
+            self.packed = self.backend.zeros((rows, self.pitch), np.uint8)
         constants = {
             **COMMON,
             **{name: getattr(definition, name) for name in DRAWS},
             "WARP_GRID": pool.WARP_GRID,
             "VOID_TARGET": pool.VOID,
             "THREADS": THREADS,
+            "LEVELS_PER_BYTE": self.levels_per_byte,
             "SLOTS_PER_BLOCK": SLOTS_PER_BLOCK,
         }
         self._module = self.backend.compile("pool.cu", constants)
@@ -61,3 +69,8 @@ class Pool(pool.Pool):
             self.row_targets, self.source_of, self.table_of, self.tables, self._layout, self._augmentation,
             self.keys.device,
         )  # fmt: skip
+        if self.packed is not self.levels:
+            self.backend.launch(
+                self._module, "pack_levels", 16 * self.backend.multiprocessors, THREADS,
+                self.packed, self.levels, self.pitch, self.channels,
+            )  # fmt: skip

@@ -21,6 +21,13 @@ __device__ __forceinline__ unsigned permute_bytes(unsigned low, unsigned high, u
     return result;
 }
 
+// left * right + addend. The compiler would turn some of these into shifts and additions.
+__device__ __forceinline__ unsigned multiply_add(unsigned left, unsigned right, unsigned addend) {
+    unsigned result;
+    asm("mad.lo.u32 %0, %1, %2, %3;" : "=r"(result) : "r"(left), "r"(right), "r"(addend));
+    return result;
+}
+
 // sum + the two signed 16-bit halves of `weights` times the two low unsigned bytes of `levels`.
 __device__ __forceinline__ int dot_s16u8(unsigned weights, unsigned levels, int sum) {
     int result;

@@ -30,7 +30,17 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     };
     for (int index = CELLS + threadIdx.x; index < PORTS * CELLS; index += THREADS)
         tree.tables[index / CELLS][index % CELLS] = output_of(index / CELLS, index % CELLS / STRIDE, index % STRIDE);
-    if (threadIdx.x < PORTS) tree.rows[threadIdx.x] = (long long)genes[PORTS + (threadIdx.x ^ turns)] * pitch;
+    if (threadIdx.x < PORTS) {
+        // Ports that a young tree does not use yet all read channel 0, which then stays in L1.
+        const int port = PORTS + (threadIdx.x ^ turns);
+        bool used = true;
+#pragma unroll
+        for (int below = 0; below < DEPTH; ++below) {
+            const int child = port >> below;
+            used &= child % 2 == 0 || child / 2 == replaced / 2 || genes[child / 2] != PASS_LEFT;
+        }
+        tree.rows[threadIdx.x] = (long long)genes[port] * pitch * used;
+    }
     if (THREADS - 1 - threadIdx.x < DEPTH * STRIDE) {
         const int level = (THREADS - 1 - threadIdx.x) / STRIDE, right = (THREADS - 1 - threadIdx.x) % STRIDE;
         unsigned selector = 0;
@@ -97,8 +107,9 @@ struct Operands {
     uint4 rows[2], kept, losses[OUTPUTS_PER_WARP];
 };
 
-// A warp multiplies 16 wirings x SCALE levels by 8 trees x KEPT_PER_WARP x OUTPUTS_PER_WARP, over the share of
-// samples that blockIdx.y names. Its rows are the other channels, then its 8 trees' present inputs, then ones.
+// A tile of the product is 16 wirings x SCALE levels by 8 trees x KEPT_PER_WARP x OUTPUTS_PER_WARP. Its rows are
+// the other channels, then its 8 trees' present inputs, then ones. WARPS_PER_TILE warps, and the blocks along y,
+// split its samples.
 extern "C" __global__ void __launch_bounds__(PRODUCT_THREADS, 1)
     table_sums(int* sums, int wirings, const unsigned char* __restrict__ planes,
                const unsigned char* __restrict__ levels, const unsigned char* __restrict__ ones, int pitch,
@@ -108,22 +119,23 @@ extern "C" __global__ void __launch_bounds__(PRODUCT_THREADS, 1)
     constexpr int KEPT_SLICES = (LEVELS + KEPT_PER_WARP - 1) / KEPT_PER_WARP, OUTPUT_SLICES = SCALE / OUTPUTS_PER_WARP;
     constexpr int GROUP_TILES = WIRING_GROUP / 8;
     // Neighbouring warps share rows or trees, so most of their loads hit L1.
-    int task = blockIdx.x * (PRODUCT_THREADS / 32) + threadIdx.x / 32;
+    const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+    int task = blockIdx.x * (PRODUCT_THREADS / 32) + warp;
     auto next_digit = [&](int base) {
         const int digit = task % base;
         task /= base;
         return digit;
     };
-    const int first_kept = next_digit(KEPT_SLICES) * KEPT_PER_WARP;
+    const int turn = next_digit(WARPS_PER_TILE), first_kept = next_digit(KEPT_SLICES) * KEPT_PER_WARP;
     const int first_output = next_digit(OUTPUT_SLICES) * OUTPUTS_PER_WARP;
-    const int tile_in_group = next_digit(GROUP_TILES), first_row = next_digit(row_tiles) * 16;
+    const int first_row = next_digit(row_tiles) * 16, tile_in_group = next_digit(GROUP_TILES);
     const int limb = next_digit(LIMBS), tree_tile = task * GROUP_TILES + tile_in_group;
     const int first_tree = own_start / WIRING_GROUP * WIRING_GROUP + 8 * tree_tile;
-    const int start = step_edge(0, sizes[SIZE_END], blockIdx.y, gridDim.y);
-    const int stop = step_edge(0, sizes[SIZE_END], blockIdx.y + 1, gridDim.y);
-    if (tree_tile >= tree_tiles || start == stop) return;
+    const int part = blockIdx.y * WARPS_PER_TILE + turn, parts = gridDim.y * WARPS_PER_TILE;
+    const int start = step_edge(0, sizes[SIZE_END], part, parts), stop = step_edge(0, sizes[SIZE_END], part + 1, parts);
+    if (tree_tile >= tree_tiles) return;
 
-    const int group = threadIdx.x % 32 / 4, quad = threadIdx.x % 4;
+    const int group = lane / 4, quad = lane % 4;
     auto planes_of = [&](int tree) {
         const long long slot = min(max(tree, own_start), own_stop - 1) - own_start;
         return planes + (slot * LIMBS + limb) * PLANES * pitch;
@@ -139,7 +151,7 @@ extern "C" __global__ void __launch_bounds__(PRODUCT_THREADS, 1)
                           : ones;
     }
     auto load = [&](int step) {
-        const int sample = min(step, stop - PRODUCT_STEP) + 16 * quad;
+        const int sample = max(min(step, stop - PRODUCT_STEP), 0) + 16 * quad;
         Operands operands;
         operands.rows[0] = *(const uint4*)(rows[0] + sample), operands.rows[1] = *(const uint4*)(rows[1] + sample);
         operands.kept = *(const uint4*)(own_planes + (long long)KEPT_PLANE * pitch + sample);
@@ -182,6 +194,7 @@ extern "C" __global__ void __launch_bounds__(PRODUCT_THREADS, 1)
         multiply(odd);
     }
 
+    int* targets[4];
 #pragma unroll
     for (int index = 0; index < 4; ++index) {
         const int row = first_row + group + 8 * (index / 2), column = 2 * quad + index % 2, tree = first_tree + column;
@@ -189,15 +202,36 @@ extern "C" __global__ void __launch_bounds__(PRODUCT_THREADS, 1)
                            : row == rewirings + column ? rewirings
                            : row == rewirings + 8      ? rewirings + 1
                                                        : -1;
-        if (wiring < 0 || tree < own_start || tree >= own_stop) continue;
-        int* own = sums + ((tree - own_start) * LIMBS + limb) * (SCALE * LEVELS * SCALE) * wirings + wiring;
+        const bool real = wiring >= 0 && tree >= own_start && tree < own_stop;
+        targets[index] =
+            real ? sums + ((tree - own_start) * LIMBS + limb) * (SCALE * LEVELS * SCALE) * wirings + wiring : nullptr;
+    }
+    // Atomics in memory are slow, so a tile's warps first add up their sums here.
+    constexpr int KEPT_CELLS = OUTPUTS_PER_WARP * SCALE;
+    __shared__ int4 exchange[PRODUCT_THREADS / 32][KEPT_CELLS][32];
 #pragma unroll
-        for (int cell = 0; cell < KEPT_PER_WARP * OUTPUTS_PER_WARP * SCALE; ++cell) {
-            const int kept = cell / SCALE / OUTPUTS_PER_WARP, output = cell / SCALE % OUTPUTS_PER_WARP,
-                      value = cell % SCALE;
-            if (first_kept + kept < LEVELS)
-                atomicAdd(own + ((value * LEVELS + first_kept + kept) * SCALE + first_output + output) * wirings,
-                          totals[kept][output][value][index]);
+    for (int kept = 0; kept < KEPT_PER_WARP; ++kept) {
+        if (kept) __syncthreads();
+#pragma unroll
+        for (int cell = 0; cell < KEPT_CELLS; ++cell) {
+            const int* own = totals[kept][cell / SCALE][cell % SCALE];
+            exchange[warp][cell][lane] = make_int4(own[0], own[1], own[2], own[3]);
+        }
+        __syncthreads();
+#pragma unroll
+        for (int round = 0; round < KEPT_CELLS; round += WARPS_PER_TILE) {
+            const int cell = round + (turn + kept) % WARPS_PER_TILE, output = cell / SCALE, value = cell % SCALE;
+            if (cell >= KEPT_CELLS || first_kept + kept >= LEVELS) continue;
+            int all[4] = {};
+#pragma unroll
+            for (int other = 0; other < WARPS_PER_TILE; ++other) {
+                const int4 more = exchange[warp - turn + other][cell][lane];
+                all[0] += more.x, all[1] += more.y, all[2] += more.z, all[3] += more.w;
+            }
+            const int place = ((value * LEVELS + first_kept + kept) * SCALE + first_output + output) * wirings;
+#pragma unroll
+            for (int index = 0; index < 4; ++index)
+                if (targets[index]) atomicAdd(targets[index] + place, all[index]);
         }
     }
 }

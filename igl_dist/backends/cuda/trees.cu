@@ -1,11 +1,12 @@
 // Runs trees forward, and moves a wave's trees in and out of the forest.
 
 #include "forest.cuh"
-#include "ptx.cuh"
+
+#define TREES_IN_FLIGHT (DEPTH <= 3 ? 4 : 1)  // whose levels a thread loads before it uses any
 
 // Adds `*count` trees to the scores. Neighbouring blocks take the same samples and other trees, so that the
 // levels come from L2. Blocks along y take other scores.
-extern "C" __global__ void __launch_bounds__(THREADS)
+extern "C" __global__ void __launch_bounds__(THREADS, FOREST_BLOCKS)
     add_forest_scores(int* scores, const unsigned char* __restrict__ levels, int pitch, int start, int stop,
                       const int* __restrict__ genes, const int* __restrict__ weights, const int* __restrict__ count,
                       const unsigned char* __restrict__ functions, int splits) {
@@ -33,8 +34,15 @@ extern "C" __global__ void __launch_bounds__(THREADS)
         for (int tree = 0; tree < staged; tree += 4) {
             unsigned roots[4];
 #pragma unroll
-            for (int index = 0; index < 4; ++index)
-                roots[index] = trees[min(tree + index, staged - 1)].root(own_levels);
+            for (int group = 0; group < 4; group += TREES_IN_FLIGHT) {
+                unsigned signals[TREES_IN_FLIGHT][GENES];
+#pragma unroll
+                for (int index = 0; index < TREES_IN_FLIGHT; ++index)
+                    trees[min(tree + group + index, staged - 1)].read_ports(signals[index], own_levels);
+#pragma unroll
+                for (int index = 0; index < TREES_IN_FLIGHT; ++index)
+                    roots[group + index] = trees[min(tree + group + index, staged - 1)].run(signals[index]);
+            }
             transpose_bytes(roots);
 #pragma unroll
             for (int score = 0; score < SCORES_PER_BLOCK; ++score) {
@@ -72,10 +80,14 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     __shared__ Tree tree;
     stage_trees(&tree, 1, genes + blockIdx.y * GENES, functions, pitch);
     const int start = whole ? 0 : sizes[SIZE_PART_START], stop = sizes[whole ? SIZE_END : SIZE_PART_END];
+    const bool grown = genes[blockIdx.y * GENES + 1] != ZERO;
     __syncthreads();
-    for (int sample = start + 4 * (blockIdx.x * THREADS + threadIdx.x); sample < stop;
-         sample += 4 * gridDim.x * THREADS)
-        *(unsigned*)(target + (long long)blockIdx.y * pitch + sample) = tree.root(levels + sample);
+    for (int sample = start + 8 * (blockIdx.x * THREADS + threadIdx.x); sample < stop;
+         sample += 8 * gridDim.x * THREADS) {
+        uint2 roots = make_uint2(0, 0);
+        if (grown) roots = tree.eight_roots(levels + sample);
+        *(uint2*)(target + (long long)blockIdx.y * pitch + sample) = roots;
+    }
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS)
