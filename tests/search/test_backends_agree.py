@@ -60,6 +60,11 @@ CASES = {
         {"scale": 7, **REGRESSION},
         {"model": {"scale": 7, "depth": 3}, "loss": {"objective": "squared"}, "stop": {"waves": 2}},
     ),
+    # The most registers and shared memory that a GPU's kernels can ask for.
+    "P = 7, deepest": (
+        {"scale": 7, "scores": 28, "rows": 200},
+        {"model": {"scale": 7, "depth": 5, "trees": 2}, "search": {"wave": 2}, "stop": {"waves": 1}},
+    ),
     "many classes": ({"scores": 37}, {"model": {"max_readout": 127}, "stop": {"waves": 3}}),
     **{
         f"{rows} rows": ({"rows": rows, "valid": rows}, {"stop": {"waves": 2}})

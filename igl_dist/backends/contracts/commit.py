@@ -23,7 +23,7 @@ def prefix_length(index: int, proposals: int) -> int:
 class Commit(ABC):
     """Proposal `j` adds `offsets[j] + sum(factors[f] * (after[f] - before[f]))` over its `cells` rows `f`.
 
-    Every kernel covers this rank's part of the batch, PART_START to PART_END.
+    Factors fit INT8. Every kernel covers this rank's part of the batch, PART_START to PART_END.
     """
 
     def __init__(self, backend: Backend, batch: Batch, proposals: int, cells: int, min_gain: int) -> None:

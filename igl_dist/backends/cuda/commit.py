@@ -10,8 +10,6 @@ from igl_dist.backends.cuda.backend import CudaBackend
 from igl_dist.backends.cuda.constants import blocks_for, loss_constants
 
 THREADS = 128
-BLOCKS = 3
-STEPS_IN_FLIGHT = 4
 
 
 class Commit(commit.Commit):
@@ -25,8 +23,6 @@ class Commit(commit.Commit):
             "PREFIXES": commit.PREFIXES,
             "PREFIX_SHARES": sum(share << 5 * index for index, share in enumerate(commit.PREFIX_SHARES)),
             "THREADS": THREADS,
-            "BLOCKS": BLOCKS,
-            "STEPS_IN_FLIGHT": STEPS_IN_FLIGHT,
         }
         self._proposals = backend.compile("proposals.cu", loss_constants(batch.loss))
         self._prefixes = backend.compile("prefixes.cu", constants)
@@ -60,10 +56,10 @@ class Commit(commit.Commit):
             self.tally, self.changes, self.factors, self.proposals, self.cells, np.int64(self.min_gain),
             int(first_round),
         )  # fmt: skip
+        samples = (batch.scores, batch.targets, batch.weights)
         self._over_prefixes(
-            "measure_prefixes",
-            self.prefix_changes, batch.scores, batch.targets, batch.weights, batch.loss.step, batch.loss.reach,
-        )  # fmt: skip
+            "measure_prefixes", self.prefix_changes, *samples, batch.loss.step, batch.loss.reach
+        )
 
     def accept(self) -> None:
         arguments = (self.accepted, self.tally, self.changes, self.batch.scores, self.prefix_changes)

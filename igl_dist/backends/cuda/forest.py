@@ -16,17 +16,11 @@ from igl_dist.model.functions import PASS_LEFT, ZERO
 THREADS = 256
 SAMPLES_PER_BLOCK = 4 * THREADS
 PRODUCT_THREADS = 256
-WARPS_PER_TILE = 4
 CHOOSE_THREADS = 512
-STAGED_TREES = 16
-FOREST_BLOCKS = 2
-CHAIN_BLOCKS = 8
-ROOT_BLOCKS = 16
-WRITE_BLOCKS = 8
 MIN_TREE_SPLITS = 8
 MAX_SCORES_PER_BLOCK = 28
 ROOT_TREES_PER_BLOCK = 4
-MAX_SEEDLING_BYTES = 42_000
+MAX_SEEDLING_BYTES = 44_000
 
 
 class Forest(forest.Forest):
@@ -37,7 +31,10 @@ class Forest(forest.Forest):
         levels, stride = self.scale + 1, 4 if self.scale < 4 else 8
         # A warp's sums, 4 registers for each kept value, output and level, must fit its 255 registers.
         self._kept_per_warp, self._outputs_per_warp = min(levels, 4), self.scale if stride == 4 else 1
-        self._warps_per_tile = WARPS_PER_TILE
+        # Larger scales have so many tiles that a block's warps gain more by sharing their operands.
+        self._warps_per_tile = 4 if stride == 4 else 1
+        self._staged_trees = 32 if self.ports <= 16 else 16  # to fit shared memory
+        self._tree_room = 256 * (own // 256 + 1)  # rounded up, so that most waves share compiled code
         self._score_blocks = blocks_for(batch.loss.scores, MAX_SCORES_PER_BLOCK)
         shape = COMMON | {
             "DEPTH": self.ports.bit_length() - 1,
@@ -50,10 +47,9 @@ class Forest(forest.Forest):
         trees = {
             "SCORES": batch.loss.scores,
             "SCORES_PER_BLOCK": blocks_for(batch.loss.scores, self._score_blocks),
-            "STAGED_TREES": STAGED_TREES,
+            "STAGED_TREES": self._staged_trees,
             "SEED_BITS": SEED_BITS,
             "ZERO": ZERO,
-            "FOREST_BLOCKS": FOREST_BLOCKS,
         }
         tables = {
             "PRODUCT_THREADS": PRODUCT_THREADS,
@@ -70,7 +66,7 @@ class Forest(forest.Forest):
         }
         roots = loss_constants(batch.loss) | {
             "TREES_PER_ITEM": ROOT_TREES_PER_BLOCK,
-            "OWN_TREES": max(own, 1),
+            "TREE_ROOM": self._tree_room,
             "SEED_SIZE": self.seed_size if self._seedlings_share_terms() else 0,
         }
         self._trees = backend.compile("trees.cu", shape | trees)
@@ -92,7 +88,7 @@ class Forest(forest.Forest):
     def _seedlings_share_terms(self) -> bool:
         """Whether `seedlings.cuh` fits shared memory, and has enough trees to repay its table."""
         loss, shifts = self.batch.loss, 4 * self.scale * self.seed_size + 1
-        fits = (shifts * (loss.scores + 1) + loss.scores) * 128 + 4 * len(self.own) <= MAX_SEEDLING_BYTES
+        fits = (shifts * (loss.scores + 1) + loss.scores) * 128 + 4 * self._tree_room <= MAX_SEEDLING_BYTES
         repays = loss.scores > 2 and len(self.own) * self.scale >= 2 * shifts
         return loss.objective == Objective.CROSS_ENTROPY and fits and repays
 
@@ -105,7 +101,7 @@ class Forest(forest.Forest):
         start, stop = pool.span
         across = blocks_for(stop - start, SAMPLES_PER_BLOCK)
         splits = max(blocks_for(8 * self.backend.multiprocessors, max(across, 1)), MIN_TREE_SPLITS)
-        splits = min(splits, blocks_for(len(genes), STAGED_TREES))
+        splits = min(splits, blocks_for(len(genes), self._staged_trees))
         self.backend.launch(
             self._trees, "add_forest_scores", (across * splits, self._score_blocks), THREADS,
             pool.own_scores, pool.levels, pool.pitch, start, stop, genes, weights, count, self._functions,
@@ -137,14 +133,14 @@ class Forest(forest.Forest):
     def _write_roots(self, target: Array, genes: Array, whole: bool) -> None:
         batch = self.batch
         self.backend.launch(
-            self._trees, "write_roots", self._sample_blocks(len(genes), 8 * THREADS, WRITE_BLOCKS), THREADS,
+            self._trees, "write_roots", self._sample_blocks(len(genes), 8 * THREADS, 8), THREADS,
             target, batch.levels, batch.pitch, batch.sizes, int(whole), genes, self._functions,
         )  # fmt: skip
 
     def tabulate_roots(self) -> None:
         batch = self.batch
         self._write_roots(self._roots, self._own_trial, whole=True)
-        grid = self._sample_blocks(blocks_for(len(self.own), ROOT_TREES_PER_BLOCK), SAMPLE_TILE, ROOT_BLOCKS)
+        grid = self._sample_blocks(blocks_for(len(self.own), ROOT_TREES_PER_BLOCK), SAMPLE_TILE, 16)
         self.backend.launch(
             self._root_tables, "root_tables", grid, SAMPLE_TILE,
             self._root_entries, self._units, self._roots, self.commit.factors[self.own.start :],
@@ -157,7 +153,7 @@ class Forest(forest.Forest):
         if not own:
             return
         with backend.stage("chain evaluation"):
-            grid = self._sample_blocks(len(self._planes), SAMPLES_PER_BLOCK, CHAIN_BLOCKS)
+            grid = self._sample_blocks(len(self._planes), SAMPLES_PER_BLOCK, 4)
             backend.launch(
                 self._tables, "chain_tables", grid, THREADS,
                 self._planes, self._root_entries, batch.levels, batch.pitch, batch.sizes, self._own_trial,
@@ -181,7 +177,9 @@ class Forest(forest.Forest):
 
         def duration(splits: int) -> float:
             # Adding a block's sums to memory takes about as long as multiplying this many samples.
-            return blocks_for(blocks * splits, count) * (self.batch.pitch / splits / self._warps_per_tile + 256)
+            return blocks_for(blocks * splits, count) * (
+                self.batch.pitch / splits / self._warps_per_tile + 256
+            )
 
         return min(range(1, count + 1), key=duration)
 

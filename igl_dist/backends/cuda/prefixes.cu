@@ -1,4 +1,4 @@
-// Orders the proposals, and measures and accepts their prefixes. backends/reference/commit.py defines the arithmetic.
+// Orders proposals, and measures and accepts their prefixes. backends/reference/commit.py defines the arithmetic.
 //
 // What all prefixes add to the scores is one product on the tensor cores: 16 samples' values times the factors,
 // with a column for each prefix in which the rows that it leaves out are zero.
@@ -6,6 +6,7 @@
 #include "loss.cuh"
 
 #define WARPS (THREADS / 32)
+#define STEPS_IN_FLIGHT 4  // of 32 rows, loaded before any is used
 #define SCORES_AT_ONCE (SCORES <= 32 ? SCORES : 16)
 
 static_assert(PREFIXES == 8, "a prefix is a column of the product, and a bit of a byte");
@@ -132,7 +133,7 @@ __device__ __forceinline__ void joint_moves(int (&moves)[SCORES][4], const unsig
 }
 
 // A warp takes 16 samples at a time. A lane measures two of them under two prefixes.
-extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
+extern "C" __global__ void __launch_bounds__(THREADS)
     measure_prefixes(long long* prefix_changes, const int* __restrict__ scores, const int* __restrict__ targets,
                      const int* __restrict__ weights, int step, int reach, PREFIX_ARGUMENTS) {
     __shared__ int shifts[SCORES][PREFIXES];
@@ -158,7 +159,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
         }
 #pragma unroll
         for (int cell = 0; cell < 4; ++cell) {
-            const int after = loss_of(loss, [&](int index) { return moved[index][cell]; }, cell / 2 ? target.y : target.x);
+            auto score = [&](int index) { return moved[index][cell]; };
+            const int after = loss_of(loss, score, cell / 2 ? target.y : target.x);
             const int before = __shfl_sync(FULL_WARP, reference, cell / 2, 4);
             changes[cell % 2] += (long long)(after - before) * (cell / 2 ? weight.y : weight.x);
         }
@@ -179,7 +181,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
 }
 
 // Also clears `changes` for the next round.
-extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
+extern "C" __global__ void __launch_bounds__(THREADS)
     accept_prefix(int* __restrict__ accepted, long long* tally, long long* __restrict__ changes, int* scores,
                   const long long* __restrict__ prefix_changes, PREFIX_ARGUMENTS) {
     __shared__ int shifts[SCORES][PREFIXES];
@@ -194,7 +196,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
             changes[index] = 0;
             if (index < length) accepted[order[index]] = 1;
         }
-        if (threadIdx.x == 0) atomic_add(tally + TALLY_COMMITS, length), atomic_add(tally + TALLY_GAIN, -lowest / WEIGHT_ONE);
+        if (threadIdx.x == 0) atomic_add(tally + TALLY_COMMITS, length);
+        if (threadIdx.x == 0) atomic_add(tally + TALLY_GAIN, -lowest / WEIGHT_ONE);
     }
     const int first = sizes[SIZE_PART_START] + (blockIdx.x * THREADS + threadIdx.x) / 4 * 2, end = sizes[SIZE_PART_END];
     if (best < 0 || first >= end) return;
@@ -203,7 +206,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
     for (int sample = first; sample < end; sample += gridDim.x * THREADS / 2) {
         int moves[SCORES][4];
         joint_moves(moves, values + sample, proposals * cells, pitch, ranked_factors, memberships, best);
-        // Every column is the best prefix. The atomics only save waiting for the old scores.
+        // Every column is the best prefix. An atomic does not wait for the old score.
         const int quad = threadIdx.x % 4;
         if (quad < 2)
             FOR_EACH_SCORE(index)

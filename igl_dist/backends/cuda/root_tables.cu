@@ -44,17 +44,17 @@ __device__ __forceinline__ void tabulate_trees(const RootJob& job, const unsigne
     }
 }
 
-// `last_start` is the first tree of the last wave that could hold new trees alone.
+// A wave's trees are all new while no more than `last_start` have been grown.
 extern "C" __global__ void __launch_bounds__(SAMPLE_TILE)
     root_tables(unsigned char* __restrict__ tables, long long* __restrict__ units,
                 const unsigned char* __restrict__ roots, const int* __restrict__ factors, int trees,
                 const int* __restrict__ scores, const int* __restrict__ targets, const int* __restrict__ weights,
                 const int* __restrict__ dithers, const int* __restrict__ sizes, int pitch, int step, int reach,
                 const int* __restrict__ plan, int last_start) {
-    const int end = sizes[SIZE_END], heaviest = sizes[SIZE_HEAVIEST];
-    const RootJob job{tables, units, factors, scores, targets, weights, dithers, trees, end, pitch, heaviest, {step, reach}};
+    const RootJob job{tables, units, factors, scores, targets, weights, dithers,
+                      trees, sizes[SIZE_END], pitch, sizes[SIZE_HEAVIEST], {step, reach}};
 #if SEED_SIZE
-    if (plan[1] <= last_start) return tabulate_seedlings(job, blockIdx.y * gridDim.x + blockIdx.x, gridDim.x * gridDim.y);
+    if (plan[1] <= last_start) return tabulate_seedlings(job);
 #endif
     tabulate_trees(job, roots);
 }

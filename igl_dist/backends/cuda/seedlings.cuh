@@ -12,12 +12,13 @@ struct Seedling {
 };
 
 // A block takes 32 samples at a time, and its warps split the trees.
-__device__ __forceinline__ void tabulate_seedlings(const RootJob& job, int block, int blocks) {
-    __shared__ Seedling seedlings[OWN_TREES];
+__device__ __forceinline__ void tabulate_seedlings(const RootJob& job) {
+    __shared__ Seedling seedlings[TREE_ROOM];
     __shared__ TableScale scales[SEED_SIZE + 1];
     __shared__ int largest, gaps[SCORES][32];  // a gap is a score's distance below the highest
     // A class's term, and the sum of all, with the gaps wider by -2 SPAN to 2 SPAN.
     __shared__ unsigned terms[SCORES][4 * SPAN + 1][32], totals[4 * SPAN + 1][32];
+    const int block = blockIdx.y * gridDim.x + blockIdx.x, blocks = gridDim.x * gridDim.y;
     if (32 * block >= job.end && block) return;
     const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
     if (threadIdx.x <= SEED_SIZE) scales[threadIdx.x] = job.scale(2 * threadIdx.x);

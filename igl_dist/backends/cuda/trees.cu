@@ -6,7 +6,7 @@
 
 // Adds `*count` trees to the scores. Neighbouring blocks take the same samples and other trees, so that the
 // levels come from L2. Blocks along y take other scores.
-extern "C" __global__ void __launch_bounds__(THREADS, FOREST_BLOCKS)
+extern "C" __global__ void __launch_bounds__(THREADS, SCORES_PER_BLOCK <= 12 && DEPTH <= 4 ? 2 : 1)
     add_forest_scores(int* scores, const unsigned char* __restrict__ levels, int pitch, int start, int stop,
                       const int* __restrict__ genes, const int* __restrict__ weights, const int* __restrict__ count,
                       const unsigned char* __restrict__ functions, int splits) {
