@@ -68,7 +68,7 @@ def _tiles(facts: ModelFacts, training: bool) -> list[Component]:
 def _input_use(page: Page, facts: ModelFacts) -> Component:
     note = "Node inputs that read each pixel"
     if image := facts.model.image:
-        drawn = _pixel_use(page, facts.channel_use.reshape(image).sum(axis=0).tolist())
+        drawn = _pixel_use(page, facts.channel_use.reshape(-1, *image[1:]).sum(axis=0).tolist())
     else:
         most = list(facts.input_use.items())[:CHARTED_INPUTS]
         note = "Node inputs that read each input"

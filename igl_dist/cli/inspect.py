@@ -1,6 +1,7 @@
 """`igl inspect`."""
 
 import json
+from math import prod
 from typing import Any
 
 import click
@@ -33,7 +34,7 @@ def command(model_path: str, as_json: bool) -> None:
     click.echo(f"Digest    {model.digest}\n")
     use = facts["input_use"]
     if model.image:
-        click.echo(f"It reads {len(use):,} of {model.encoder.channels:,} pixels; denser marks are read more.")
+        click.echo(f"It reads {len(use):,} of {prod(model.image):,} pixels; denser marks are read more.")
         click.echo(_pixel_map(model, model.image))
         return
     click.echo(aligned([("input", "reads"), *list(use.items())[:LISTED_INPUTS]]))
@@ -72,7 +73,7 @@ def _facts(model: Model) -> dict[str, Any]:
 
 
 def _pixel_map(model: Model, shape: tuple[int, int, int]) -> str:
-    reads = model.channel_use().reshape(shape).sum(axis=0)
+    reads = model.channel_use().reshape(-1, *shape[1:]).sum(axis=0)
     shades = -(-reads * (len(SHADES) - 1) // max(1, reads.max()))
     edge = f"+{'--' * shape[2]}+"
     return "\n".join([edge, *(f"|{''.join(SHADES[shade] * 2 for shade in row)}|" for row in shades), edge])

@@ -14,7 +14,8 @@ def conv_defaults(
     """Options by dotted key. `chosen` holds the user's, which some of the defaults follow."""
     large, signal = rows >= LARGE_ROWS, image[1] == 1
     trees = chosen.get("model.trees", 320 if large else 96)
-    pool = min(max(2 * rows, 8000), 120_000, max(POOL_BYTES // prod(image), 1024))
+    channels = prod(image) * chosen.get("data.shades", 1)
+    pool = min(max(2 * rows, 8000), 120_000, max(POOL_BYTES // channels, 1024))
     # Fewer trees must each count for more. A regression error of one deviation is far worse than one logit.
     strength = min(1.3 / sqrt(trees), 0.5) * (0.3 if scores == 1 else 1)
     defaults = {

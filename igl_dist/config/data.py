@@ -55,3 +55,6 @@ class DataOptions(Section):
     gamma: float = Field(
         1.0, ge=0.1, le=10, description="A pixel's level follows its brightness to this power."
     )
+    shades: int = Field(
+        1, ge=1, le=8, description="Channels for each pixel. Their levels change at different brightnesses."
+    )

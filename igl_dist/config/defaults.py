@@ -78,6 +78,8 @@ def _unshared(shape: Shape, chosen: Mapping[str, Any]) -> Defaults:
     if shape.scores == 1 and shape.kind != "table":
         strength *= 0.3
     channels = shape.measurements + shape.numbers * ((1 << defaults.get("data.ramps", 1)) - 2)
+    if shape.kind == "image":
+        channels *= chosen.get("data.shades", 1)
     defaults |= {
         "model.trees": trees,
         "loss.strength": round(min(strength, MAX_STRENGTH), 4),

@@ -16,6 +16,8 @@ def list_channels(
     chosen = gather(config, (), flatten(settings) | {"model.topology": "graph"})
     encoder = prepare(data, chosen).encoder
     names = encoder.meter.names()
+    if encoder.shades > 1:
+        return [f"{name}, shade {shade}" for shade in range(encoder.shades) for name in names]
     if not encoder.sources:
         return names
     return [

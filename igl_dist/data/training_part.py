@@ -91,7 +91,7 @@ class TrainingPart:
     def encoder(self, config: Config) -> Encoder:
         options = config.data
         return Encoder.build(
-            self.meter(options), config.model.scale, options.ramps, options.gamma, self._grid
+            self.meter(options), config.model.scale, options.ramps, options.gamma, self._grid, options.shades
         )
 
     def shape(self, options: DataOptions) -> Shape:

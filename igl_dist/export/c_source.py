@@ -64,6 +64,7 @@ class CSource:
             "target": model.target,
             "value": self.value,
             "meter": meter,
+            "shades": model.encoder.shades,
             "data": packed.data,
             "fits_avr": len(packed.data) <= MAX_AVR_BYTES,
             "layout": layout,

@@ -64,10 +64,9 @@ def add_levels(builder: Builder, encoder: Encoder) -> tuple[Any, str]:
     """The graph's input, and the INT32 levels [samples, channels] that follow from it."""
     meter, channels = encoder.meter, encoder.channel_map()
     if isinstance(meter, ImageMeter):
-        pixels = builder.cast(builder.reshape("pixels", 0, meter.measurements), np.int32)
-        levels = builder.apply("Gather", builder.constant(channels.tables[0]), pixels)
-        return builder.port("pixels", np.uint8, *meter.shape), levels
-    if columns := _value_columns(meter):
+        port = builder.port("pixels", np.uint8, *meter.shape)
+        measurements = builder.cast(builder.reshape("pixels", 0, meter.measurements), np.int32)
+    elif columns := _value_columns(meter):
         port, measurements = builder.port("values", np.float64, len(columns)), _measure(builder, columns)
     else:
         port = builder.port("measurements", np.uint8, meter.measurements)

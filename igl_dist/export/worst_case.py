@@ -106,5 +106,5 @@ def _sharing(config: Config, encoder: Encoder) -> Sharing | None:
     if config.model.topology != "conv" or isinstance(meter, TableMeter):
         return None
     if isinstance(meter, ImageMeter):
-        return config.conv.sharing(meter.shape)
+        return config.conv.sharing((encoder.shades * meter.planes, meter.height, meter.width))
     return config.conv.sharing((encoder.channels // meter.averages, 1, meter.averages))

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from igl_dist.data.fitting import fit_decimals, fit_knots
-from igl_dist.model.encoders import ramp_levels, text
-from igl_dist.model.encoders.image import gamma_cuts
+from igl_dist.model.encoders import Encoder, ramp_levels, text
+from igl_dist.model.encoders.image import ImageMeter, gamma_cuts
 from igl_dist.model.encoders.numbers import MAX_VALUE, MISSING, fixed_point, quantile_byte
 from igl_dist.model.hashing import mix
 from tests.data.samples import prepared, reviews, shop_table
@@ -112,6 +112,22 @@ def test_gamma_cuts_round_the_power(scale, gamma):
     pixels = np.arange(256)
     levels = np.searchsorted(gamma_cuts(scale, gamma), pixels, side="right")
     assert np.array_equal(levels, np.floor(scale * (pixels / 255) ** gamma + 0.5))
+
+
+@pytest.mark.parametrize(("scale", "shades"), [(1, 8), (3, 2), (3, 3), (7, 4)])
+def test_a_pixels_shades_add_up_to_its_level_on_a_finer_scale(scale, shades):
+    meter, pixels = ImageMeter(planes=2, height=1, width=2), np.arange(256, dtype=np.uint8).reshape(-1, 4)
+    levels = Encoder.build(meter, scale, 1, 0.6, shades=shades).channel_map().levels(pixels)
+    fine = Encoder.build(meter, scale * shades, 1, 0.6).channel_map().levels(pixels)
+    by_shade = levels.reshape(-1, shades, 4)
+    assert np.array_equal(by_shade.sum(axis=1), fine)
+    assert np.ptp(by_shade, axis=1).max() == 1 and (by_shade.max(axis=(0, 2)) == scale).all()
+
+
+@pytest.mark.parametrize("cuts", [(), (1, 2), (1, 2, 3, 4), (3, 2, 1), tuple(range(27))])
+def test_an_image_encoder_refuses_cuts_that_make_no_whole_shades(cuts):
+    with pytest.raises(ValueError, match="one cut for each level"):
+        Encoder(meter=ImageMeter(planes=1, height=2, width=2), scale=3, cuts=cuts)
 
 
 @pytest.mark.parametrize("seed", range(4))

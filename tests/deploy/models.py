@@ -130,7 +130,9 @@ def random_model(seed, kind, shape, scale=None):
     else:
         meter, batch = random_signal(rng, kind)
     shared = shape in ("conv", "shared-dag")
-    encoder = Encoder.build(meter, scale, int(rng.integers(1, 4)), gamma=0.6, grid=shared)
+    encoder = Encoder.build(
+        meter, scale, int(rng.integers(1, 4)), gamma=0.6, grid=shared, shades=1 + seed % 3
+    )
     if kind != "image" and not shared:
         order = rng.permutation(encoder.channels)[: max(1, encoder.channels * 9 // 10)]
         encoder = Encoder(

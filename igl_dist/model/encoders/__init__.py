@@ -16,6 +16,7 @@ from igl_dist.model.node import MAX_SCALE
 
 Meter = ImageMeter | TableMeter | SignalMeter
 MAX_RAMP = 127
+MAX_SHADES = 8
 
 
 def ramp_levels(ramp: int, scale: int) -> NDArray[np.uint8]:
@@ -28,7 +29,8 @@ def ramp_levels(ramp: int, scale: int) -> NDArray[np.uint8]:
 class Encoder(Stored):
     """Channel `c` is ramp `ramps[c]` of measurement `sources[c]`.
 
-    Images have neither: channel `c` is pixel `c`, and its level is the number of `cuts` at or below it.
+    Images have neither. Their `cuts` are dealt in turn to one or more *shades*, each with a channel for every
+    pixel. A channel's level is the number of its shade's cuts at or below the pixel.
     """
 
     meter: Meter = Field(discriminator="kind")
@@ -40,17 +42,22 @@ class Encoder(Stored):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if isinstance(self.meter, ImageMeter):
-            if len(self.cuts) != self.scale or list(self.cuts) != sorted(self.cuts):
-                raise ValueError("an image needs one cut for each level, in order")
+            whole = 1 <= self.shades <= MAX_SHADES and len(self.cuts) % self.scale == 0
+            if not whole or list(self.cuts) != sorted(self.cuts):
+                raise ValueError(
+                    f"an image needs, in order, one cut for each level of 1 to {MAX_SHADES} shades"
+                )
         elif len(self.sources) != len(self.ramps) or max(self.sources) >= self.meter.measurements:
             raise ValueError("each channel needs a ramp and a measurement")
         return self
 
     @classmethod
-    def build(cls, meter: Meter, scale: int, rounds: int, gamma: float = 1.0, grid: bool = False) -> Self:
+    def build(
+        cls, meter: Meter, scale: int, rounds: int, gamma: float = 1.0, grid: bool = False, shades: int = 1
+    ) -> Self:
         """Every channel that training may read. `grid` lays them out ramp by ramp, for shared trees."""
         if isinstance(meter, ImageMeter):
-            return cls(meter=meter, scale=scale, cuts=gamma_cuts(scale, gamma))
+            return cls(meter=meter, scale=scale, cuts=gamma_cuts(scale * shades, gamma))
         if grid:
             pairs = [(source, ramp) for ramp in range(1, 1 << rounds) for source in range(meter.measurements)]
         else:
@@ -64,14 +71,20 @@ class Encoder(Stored):
         return cls(meter=meter, scale=scale, sources=sources, ramps=ramps)
 
     @property
+    def shades(self) -> int:
+        return len(self.cuts) // self.scale
+
+    @property
     def channels(self) -> int:
-        return self.meter.measurements if isinstance(self.meter, ImageMeter) else len(self.sources)
+        return (
+            self.meter.measurements * self.shades if isinstance(self.meter, ImageMeter) else len(self.sources)
+        )
 
     def channel_map(self) -> ChannelMap:
         if isinstance(self.meter, ImageMeter):
-            table = np.searchsorted(self.cuts, np.arange(256), side="right").astype(np.uint8)
-            pixels = np.arange(self.channels, dtype=np.int32)
-            return ChannelMap(pixels, np.zeros_like(pixels), table[None])
+            cuts = np.reshape(self.cuts, (self.scale, self.shades, 1))
+            shades, pixels = np.divmod(np.arange(self.channels, dtype=np.int32), self.meter.measurements)
+            return ChannelMap(pixels, shades, (cuts <= np.arange(256)).sum(axis=0, dtype=np.uint8))
         ramps, table_of = np.unique(self.ramps, return_inverse=True)
         tables = np.stack([ramp_levels(int(ramp), self.scale) for ramp in ramps])
         return ChannelMap(np.array(self.sources, np.int32), table_of.astype(np.int32), tables)
