@@ -33,6 +33,8 @@ def measure(context: Context, title: str, heading: str, recipes: Mapping[str, Re
     sources = {name: context.source(recipes[name].data) for name in context.choose(recipes)}
     for name, source in sources.items():
         settings, outcomes = flatten(context.settings(recipes[name].preset, recipes[name].options)), []
+        if context.validation and settings.get("data.validation") == 0:
+            del settings["data.validation"]
         for seed in context.seeds(SEEDS):
             context.say(f"{name}, seed {seed}")
             prepared = prepare(source, settings | {"seed": seed})

@@ -49,6 +49,9 @@ def command(
     from igl_dist.bench import runner
     from igl_dist.bench.text import describe_results
 
+    if choices["assignments"]:  # As in `igl train`, one --set takes several.
+        choices["assignments"] += tuple(name for name in names if "=" in name)
+        names = tuple(name for name in names if "=" not in name)
     if stored and (names or out):
         raise click.UsageError("--from takes neither a NAME nor --out.")
     if find_launcher() is not None:
