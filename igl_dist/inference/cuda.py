@@ -15,6 +15,7 @@ from igl_dist.model.sharing import Sharing
 BYTES_PER_PASS = 1 << 29
 THREADS = 128
 SAMPLES_PER_WORD = 4
+FEATURES_PER_THREAD = 256
 
 
 @contextmanager
@@ -85,6 +86,10 @@ def scores(backend: CudaBackend, network: Network, levels: NDArray[np.uint8]) ->
                 signals,
             )
         launch("pool_outputs", features * words, shape, outputs, signals, words, pooled)
-        launch("read_out", classes * words, pooled, readout, bias, features, classes, words, sums)
+        backend.clear(sums)
+        threads = max(1, -(-features // FEATURES_PER_THREAD)) * classes * words
+        launch(
+            "read_out", threads, pooled, readout, bias, features, FEATURES_PER_THREAD, classes, words, sums
+        )
         result[start : start + samples] = backend.download(sums)[:samples]
     return result

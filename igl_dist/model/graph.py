@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from igl_dist.errors import InputError
 from igl_dist.model.node import MAX_SCALE, MAX_SHIFT, node_output
 
+SHALLOW_LEVELS = 6
+
 
 @dataclass(frozen=True, eq=False)
 class Graph:
@@ -52,6 +54,12 @@ class Graph:
 
     def depths(self) -> NDArray[np.int32]:
         """Each node's level: 1 + the highest level among its sources, inputs being level 0."""
+        # A forest, however large, settles in a few passes. A deep graph is walked node by node.
+        known, (lefts, rights) = np.zeros(self.inputs + self.nodes, np.int32), self.sources.T
+        for level in range(1, SHALLOW_LEVELS + 2):
+            known[self.inputs :] = 1 + np.maximum(known[lefts], known[rights])
+            if known.max(initial=0) < level:
+                return known[self.inputs :]
         depth = [0] * self.inputs
         for left, right in self.sources.tolist():
             depth.append(1 + max(depth[left], depth[right]))

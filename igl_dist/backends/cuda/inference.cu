@@ -69,17 +69,19 @@ extern "C" __global__ void pool_outputs(long long threads, const Geometry* geome
     features[thread] = highest[0] | highest[1] << 8 | highest[2] << 16 | (unsigned)highest[3] << 24;
 }
 
+// A thread adds one share of the features to one score of four samples. The scores start at zero.
 extern "C" __global__ void read_out(long long threads, const unsigned* features, const signed char* readout,
-                                    const int* bias, int count, int classes, int words, int* scores) {
+                                    const int* bias, int count, int share, int classes, int words, int* scores) {
     const long long thread = thread_number();
     if (thread >= threads) return;
-    const int word = thread % words, score = thread / words;
+    const int word = thread % words, score = thread / words % classes;
+    const long long first = thread / words / classes * share;
     int sums[4] = {0, 0, 0, 0};
-    for (long long feature = 0; feature < count; ++feature) {
+    for (long long feature = first; feature < min(first + share, (long long)count); ++feature) {
         const unsigned packed = features[feature * words + word];
         const int weight = readout[feature * classes + score];
         for (int place = 0; place < 4; ++place) sums[place] += weight * byte_of(packed, place);
     }
     for (int place = 0; place < 4; ++place)
-        scores[(long long)(4 * word + place) * classes + score] = sums[place] + bias[score];
+        atomicAdd(scores + (long long)(4 * word + place) * classes + score, sums[place] + (first ? 0 : bias[score]));
 }
