@@ -17,7 +17,7 @@ from sklearn.ensemble import RandomForestClassifier
 from igl_dist.bench.context import Context, Unavailable
 from igl_dist.bench.report import Report
 from igl_dist.bench.tables import read_frames
-from igl_dist.bench.training import Run, open_data, percent
+from igl_dist.bench.training import open_data, percent, train_model
 from igl_dist.config import Config
 from igl_dist.errors import InputError
 from igl_dist.export import cortex, verify
@@ -108,10 +108,7 @@ def _compare(context: Context, report: Report, emlearn: ModuleType, name: str, s
         peers = peers or measure_peers(emlearn, source, prepared.config, scratch)
         # Once the default model fits, a higher limit changes nothing.
         if (plan := (prepared.config.model.trees, prepared.config.data)) != previous:
-            result = Run(prepared.problem, prepared.config, context.backend()).finish()
-            if second := prepared.refit(result):
-                result = Run(*second, context.backend()).finish()
-            model, previous = prepared.model(result.network), plan
+            model, previous = train_model(context, prepared), plan
             board = model.export(scratch / "export", verify=source, cortex_m0=True).cortex_m0
             accuracy = prepared.test_metrics(model)["test_accuracy"]
         assert board is not None

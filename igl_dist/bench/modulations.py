@@ -8,7 +8,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 from igl_dist.bench.context import Context
 from igl_dist.bench.report import Report
-from igl_dist.bench.training import EXACT, Run, matches_reference, percent
+from igl_dist.bench.training import EXACT, matches_reference, percent, train_model
 from igl_dist.data.preparation import prepare
 
 STEPS = 512
@@ -88,10 +88,7 @@ def run(context: Context) -> Report:
     context.refuse_validation()
     (clips, labels, _), (test, truth, decibels) = make_clips(TRAINING_CLIPS, 0), make_clips(TEST_CLIPS, 1)
     prepared = prepare((clips, labels), context.settings(None), backend=context.backend())
-    result = Run(prepared.problem, prepared.config, context.backend()).finish()
-    if second := prepared.refit(result):
-        result = Run(*second, context.backend()).finish()
-    model = prepared.model(result.network)
+    model = train_model(context, prepared)
     boosting = HistGradientBoostingClassifier(random_state=0).fit(float_features(clips), labels)
     ours, theirs = model.predict(test, device=context.device), boosting.predict(float_features(test))
 

@@ -128,12 +128,11 @@ def verdict(ours: Standing, theirs: Standing, peer: Peer) -> Row:
 def compete(
     context: Context, contestant: Contestant, course: Course, seeds: range, limit: float | None = None
 ) -> tuple[Standing, Row]:
-    curves, peaks, sizes = [], [], []
+    curves, peaks = [], []
     for seed in seeds:
         curves.append(run_seed(contestant, course, seed, limit))
         peaks.append(contestant.peak_bytes())
-        sizes.append(contestant.model_bytes())
-    standing = Standing(curves, course.target)
+    standing, size = Standing(curves, course.target), contestant.model_bytes()
     load = measure_load(contestant.rehearse) if context.device == "cuda" else Load()
     return standing, {
         "reached": f"{sum(time is not None for time in standing.times)} of {len(seeds)}",
@@ -141,7 +140,7 @@ def compete(
         "last accuracy %": spread(percent(curve[-1][1]) for curve in curves),
         "joules": load.watts * standing.seconds if load.watts and standing.seconds else None,
         "peak MB": megabytes(peaks),
-        "model KB": spread(sizes)["median"] / 1e3,
+        "model KB": size / 1e3,
     }
 
 

@@ -12,12 +12,15 @@ from igl_dist.bench.report import Row, spread
 from igl_dist.config import Config
 from igl_dist.config.loading import flatten, resolve
 from igl_dist.data.preparation import Prepared, prepare
+from igl_dist.job.fits import combined, second_fit
 from igl_dist.search.problem import Problem, Samples
 from igl_dist.search.records import Progress, Result
 from igl_dist.search.trainer import Trainer, digest_of
+from igl_dist.trained import Model
 
-# As much as the NumPy reference does in a second or so.
+# As much as the NumPy reference does in seconds.
 CHECK_WAVES, CHECK_WAVE_SIZE, CHECK_SAMPLES = 3, 8, 384
+SHARED_CHECK_WAVE_SIZE, SHARED_CHECK_SAMPLES = 2, 96  # A shared tree runs at every position.
 EXACT = "a short run gives the reference backend's digest"
 
 
@@ -74,16 +77,25 @@ class Outcome:
     result: Result  # of the first fit
 
 
+def with_second_fit(context: Context, prepared: Prepared, config: Config, first: Result) -> Result:
+    """The whole run's result, after the fit on all rows if `igl train` would do one."""
+    if context.validation or not (second := second_fit(prepared, first)):
+        return first
+    problem, ending = second
+    again = changed(config, {"stop": ending.stop.model_dump()})
+    return combined([first, Run(problem, again, context.backend()).finish()])
+
+
+def train_model(context: Context, prepared: Prepared) -> Model:
+    first = Run(prepared.problem, prepared.config, context.backend()).finish()
+    return prepared.model(with_second_fit(context, prepared, prepared.config, first).network)
+
+
 def fit(context: Context, prepared: Prepared, run: Run) -> Outcome:
     """Finish `run` and do the rest of what `igl train` does: any second fit, pruning, and the test."""
-    first = last = run.finish()
-    seconds = first.train_seconds
-    if not context.validation and (second := prepared.refit(first)):
-        problem, config = second
-        again = changed(run.config, {"stop": config.stop.model_dump()})
-        last = Run(problem, again, context.backend()).finish()
-        seconds += last.train_seconds
-    model = prepared.model(last.network)
+    first = run.finish()
+    whole = with_second_fit(context, prepared, run.config, first)
+    model, seconds = prepared.model(whole.network), whole.train_seconds
     if context.validation:
         score = first.validation.score if first.validation else None
     else:
@@ -134,9 +146,10 @@ def matches_reference(problem: Problem, config: Config, backend: Backend) -> boo
 
     The trees and their search keep their shape, so the same kernels run, on fewer trees and samples.
     """
-    rows = min(problem.train.total, CHECK_SAMPLES)
+    shared = config.model.topology == "conv"
+    rows = min(problem.train.total, SHARED_CHECK_SAMPLES if shared else CHECK_SAMPLES)
     small = replace(problem, train=first_rows(problem.train, rows), valid=first_rows(problem.valid, 0))
-    wave = min(config.search.wave, CHECK_WAVE_SIZE)
+    wave = min(config.search.wave, SHARED_CHECK_WAVE_SIZE if shared else CHECK_WAVE_SIZE)
     sizes = {
         "model.trees": min(config.model.trees, 2 * wave),
         "search": {"wave": wave, "pool": rows, "batch": rows // 2 + 1, "final_batch": rows // 2 + 1},
