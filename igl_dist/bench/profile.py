@@ -110,14 +110,17 @@ def run(context: Context) -> Report:
     if context.device == "cuda":
         from igl_dist.bench.tracing import trace
 
-        traced = trace(problem, last.config)
+        busy = []
+        for seed in context.seeds(SEEDS):
+            traced = trace(problem, changed(prepared.config, {"seed": seed}))
+            busy.append(100 * traced.busy_seconds / traced.train_seconds)
         load = measure_load(traced.run.rehearse)
         stages.clear()
         for (stage, _), seconds in traced.seconds.items():
             stages.update({stage: seconds})
         figures |= {
             "peak GPU MB": megabytes(outcome.peak_bytes for outcome in outcomes),
-            "GPU busy %": 100 * traced.busy_seconds / traced.train_seconds,
+            "GPU busy %": spread(busy),
             "NVML utilisation %": load.utilisation and 100 * load.utilisation,
             "launches a wave": traced.launches.total() / traced.waves,
             "watts": load.watts,

@@ -62,6 +62,7 @@ class Run:
         for pause in self.pauses:
             for wave in range(done, pause.wave):
                 loop.run(wave)
+            loop.plan_ahead(pause.wave)
             self.backend.synchronize()
             done = pause.wave
             yield

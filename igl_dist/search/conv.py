@@ -46,6 +46,8 @@ def members_of(config: Config) -> int:
 
 
 class ConvSearch(Search):
+    plans_by_number = True
+
     @classmethod
     def check(cls, problem: Problem, config: Config) -> None:
         sharing = sharing_of(problem, config)

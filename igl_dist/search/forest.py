@@ -56,6 +56,7 @@ def wave_members(workspace: Workspace, wave: int, size: int, trees: int, block: 
 
 class ForestSearch(Search):
     kinds = ("sprout", "grow", "refine")
+    plans_by_number = True
 
     @classmethod
     def check(cls, problem: Problem, config: Config) -> None:

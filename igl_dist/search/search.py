@@ -25,6 +25,8 @@ class Search(ABC):
     waves_per_sweep: int
     # The kinds of wave. Each is recorded once.
     kinds: Sequence[Hashable] = ("wave",)
+    # Whether `plan` follows from the wave's number alone, and so need not wait for earlier waves.
+    plans_by_number = False
     # All that changes in training, the bias aside. It is saved, restored, and compared between ranks.
     state: Mapping[str, Array]
     # Each commit's running [proposals, commits, gain]; the loop reads and clears them.

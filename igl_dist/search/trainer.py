@@ -96,6 +96,7 @@ class Trainer:
             started = time.perf_counter()
             for wave in waves:
                 self.waves.run(wave)
+            self.waves.plan_ahead(waves.stop)
             self._backend.synchronize()
             paused = time.perf_counter()
             self._wave = waves.stop

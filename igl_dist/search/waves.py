@@ -49,6 +49,7 @@ class Waves:
         self._state = {**self.search.state, "bias": workspace.bias}
         self._pool = workspace.batch.pool
         self._filled: int | None = None  # which pool's samples and scores are in memory
+        self._ahead: dict[int, Hashable] = {}  # the kind of a wave whose controls have been sent already
         self._programs: dict[Hashable, Callable[[], None]] = {
             "fill": self._fill,
             **{("wave", kind): partial(self._wave, kind) for kind in self.search.kinds},
@@ -62,7 +63,7 @@ class Waves:
         for name, array in self._state.items():
             self.workspace.backend.write(array, state[name])
         self.search.restored(wave)
-        self._filled = None
+        self._filled, self._ahead = None, {}
 
     def warm_up(self) -> None:
         """Compile and record every program by running it on an empty batch. Restore the state afterwards."""
@@ -74,8 +75,8 @@ class Waves:
 
     def run(self, wave: int) -> None:
         """Queue one wave. On a GPU this returns at once."""
-        pool = self._pool_number(wave)
-        kind = self._plan(wave, pool, self.schedule.batch(wave))
+        pool, ahead, self._ahead = self._pool_number(wave), self._ahead, {}
+        kind = ahead[wave] if wave in ahead else self._plan(wave, pool, self.schedule.batch(wave))
         if pool != self._filled:
             self._pool.request(*self._turn(pool))
             self._pool.receive()
@@ -85,6 +86,11 @@ class Waves:
         self._replay(("wave", kind))
         if self._pool_number(wave + 1) == pool:
             self._replay("refresh")
+
+    def plan_ahead(self, wave: int) -> None:
+        """Plan the wave after a pause while the device is still busy, so that it can start at once."""
+        if self.search.plans_by_number:
+            self._ahead = {wave: self._plan(wave, self._pool_number(wave), self.schedule.batch(wave))}
 
     def _pool_number(self, wave: int) -> int:
         varies = self._pool.augmentation.active or self._pool.layout.group > 1

@@ -19,7 +19,7 @@ from igl_dist.search.objective import loss_unit, make_loss, score_unit
 from igl_dist.search.problem import Samples
 from igl_dist.search.records import TrainingState
 from igl_dist.search.schedule import Schedule
-from igl_dist.search.trainer import Trainer
+from igl_dist.search.trainer import Trainer, digest_of
 from tests.support import FAST_BACKENDS, make_backend, make_config, make_problem, network_digest, train
 
 SEEDS = st.integers(0, 2**32)
@@ -174,3 +174,15 @@ def test_the_schedule_validates_every_sweep_and_grows_the_batch(waves, validatio
 def test_impossible_settings_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         check_settings(make_problem(), make_config(**options))
+
+
+@pytest.mark.parametrize("backend", FAST_BACKENDS)
+def test_planning_ahead_of_a_pause_changes_nothing(backend):
+    config = make_config(augment={"shift": 1}, search={"pool_waves": 2})
+    _, last = train(make_problem(), config, backend)
+    unpaused = Trainer(make_problem(), config, make_backend(backend)).waves
+    untrained = unpaused.state()
+    unpaused.plan_ahead(3)  # A plan for a wave that does not come next is dropped.
+    for wave in range(last.wave):
+        unpaused.run(wave)
+    assert digest_of(unpaused.state()) == last.digest != digest_of(untrained)
