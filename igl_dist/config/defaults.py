@@ -23,6 +23,7 @@ TRUSTED_VALIDATION_ROWS = 1000
 DIRECT_TREES = 256
 DIRECT_BATCH = 4096
 MAX_STRENGTH = 1.0
+DETAILED_SIDE = 20
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,8 @@ def shape_defaults(shape: Shape, chosen: Mapping[str, Any]) -> Defaults:
 
 def _unshared(shape: Shape, chosen: Mapping[str, Any]) -> Defaults:
     defaults = {"image": _image, "table": _table, "text": _text, "signal": _signal}[shape.kind](shape)
+    if shape.kind == "image" and _has_room(defaults["model.trees"], chosen):
+        defaults |= _detailed_image(shape, defaults["model.trees"])
 
     trees = usual = defaults["model.trees"]
     if chosen.get("search.evaluator") == "direct":
@@ -79,7 +82,7 @@ def _unshared(shape: Shape, chosen: Mapping[str, Any]) -> Defaults:
         strength *= 0.3
     channels = shape.measurements + shape.numbers * ((1 << defaults.get("data.ramps", 1)) - 2)
     if shape.kind == "image":
-        channels *= chosen.get("data.shades", 1)
+        channels *= chosen.get("data.shades", defaults.get("data.shades", 1))
     defaults |= {
         "model.trees": trees,
         "loss.strength": round(min(strength, MAX_STRENGTH), 4),
@@ -192,11 +195,39 @@ def _image(shape: Shape) -> Defaults:
         "loss.strength": 0.07,
         "loss.margin": 2.0,
         "augment.shift": float(side // 20),
-        "augment.noise": 48 if side < 20 else 0,
+        "augment.noise": 48 if side < DETAILED_SIDE else 0,
         "search.rewirings": 55,
         "search.wave": 32,
         "search.pool": _clamp(8 * shape.rows, 4096, 60000),
         "search.pool_waves": 8,
         "search.batch": _clamp(2 * shape.rows, 2048, 16384),
         "stop.sweeps": 4,
+    }
+
+
+def _has_room(trees: int, chosen: Mapping[str, Any]) -> bool:
+    """Whether the user allows a tabulated forest of this many trees. Fewer do better deep and strong."""
+    budgeted = any(isinstance(chosen.get(key), int) for key in ("model.max_bytes", "model.max_ram"))
+    tabulated = chosen.get("search.evaluator") != "direct"
+    return tabulated and not budgeted and chosen.get("model.trees", trees) >= trees
+
+
+def _detailed_image(shape: Shape, deep_trees: int) -> Defaults:
+    """Twice the trees, shallow and weak, each on one part of an image that is large enough to have parts."""
+    planes, *sides = shape.image or (1, 1, 1)
+    if min(sides) < DETAILED_SIDE:
+        return {}
+    return {
+        "data.shades": 3 if planes == 1 else 2,
+        "model.trees": 2 * deep_trees,
+        "model.depth": 2,
+        "model.final_seed_readout": 1,
+        "loss.strength": 1.6 / sqrt(2 * deep_trees),
+        "augment.share": 0.5,
+        "search.patch": min(sides) // 2,
+        "search.quick_growth": True,
+        "search.seeding": "random",
+        "search.readout_caution": 12,
+        "search.wave": 64,
+        "stop.sweeps": 4 if shape.rows < 10_000 else 2,
     }

@@ -27,3 +27,20 @@ def test_the_error_count_learns_with_no_other_option(topology):
 )
 def test_the_config_names_the_evaluator_that_runs(topology, evaluator):
     assert bright_corners(f"model.topology={topology}").config.search.evaluator == evaluator
+
+
+@pytest.mark.parametrize(
+    ("side", "assignments", "depth", "shades"),
+    [
+        (20, [], 2, 3),
+        (20, ["model.trees=5000"], 2, 3),
+        (19, [], 3, 1),
+        (20, ["model.trees=64"], 3, 1),
+        (20, ["model.max_bytes=3000"], 3, 1),
+        (20, ["model.topology=layered"], 3, 1),
+    ],
+)
+def test_large_images_get_shallow_trees_on_shades_if_there_is_room(side, assignments, depth, shades):
+    images = np.random.default_rng(0).integers(0, 256, (40, side, side), dtype=np.uint8)
+    prepared = prepare((images, np.arange(40) % 2), gather(None, assignments))
+    assert (prepared.config.model.depth, prepared.problem.channels.channels) == (depth, shades * side * side)
