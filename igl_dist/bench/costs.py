@@ -89,5 +89,10 @@ def forest_costs(search: ForestSearch, samples_by_wave: list[float]) -> dict[str
         # Only the scores are counted, since the config does not say how many proposals are accepted.
         "accept_prefix": Cost(rounds * samples * scores, rounds * samples * 2 * scores * SCORE_BYTES),
         "gather_levels": Cost(0, 2 * samples * pool.channels),
+        "rank_proposals": Cost(
+            rounds * waves * width**2, rounds * waves * width * scores * (SCORE_BYTES + 1)
+        ),
+        # Each slot's key bin is read, and the chosen samples' states are copied.
+        "place_batch": Cost(waves * slots, waves * slots * SCORE_BYTES + 2 * samples * state_bytes),
         "rate_pool": Cost(waves * slots * term, waves * slots * state_bytes),
     }

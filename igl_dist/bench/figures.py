@@ -56,7 +56,7 @@ def draw_races(outcome: Mapping[str, Any]) -> Figure:
         panel.set_ylim(lowest, max(target, best) + 0.3)
         panel.spines["right"].set_visible(False)
         plain_logarithmic(panel.xaxis)
-        panel.legend(frameon=False)
+        panel.legend(loc="lower right", framealpha=0.85, edgecolor="none")
     return figure
 
 

@@ -63,7 +63,8 @@ def main(folder, out, runs):
         page.set_default_timeout(1000 * PATIENCE_SECONDS)
         page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
         page.on("pageerror", lambda error: complaints.append(str(error)))
-        save(page, url, {"view": "training", "run": runs, "theme": "light"}, out / "dashboard.png", False)
+        cover = {"view": "training", "run": runs, "theme": "light", "logx": 1}
+        save(page, url, cover, out / "dashboard.png", False)
         for size, theme, (name, parameters) in product(SIZES, THEMES, subjects(runs, found.studies)):
             page.set_viewport_size(SIZES[size])
             save(page, url, parameters | {"run": runs, "theme": theme}, out / f"{name}-{theme}-{size}.png")
