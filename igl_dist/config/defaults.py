@@ -207,13 +207,11 @@ def _image(shape: Shape) -> Defaults:
 
 def _has_room(trees: int, chosen: Mapping[str, Any]) -> bool:
     """Whether the user allows a tabulated forest of this many trees. Fewer do better deep and strong."""
-    budgeted = any(isinstance(chosen.get(key), int) for key in ("model.max_bytes", "model.max_ram"))
-    tabulated = chosen.get("search.evaluator") != "direct"
-    return tabulated and not budgeted and chosen.get("model.trees", trees) >= trees
+    return chosen.get("search.evaluator") != "direct" and chosen.get("model.trees", trees) >= trees
 
 
 def _detailed_image(shape: Shape, deep_trees: int) -> Defaults:
-    """Twice the trees, shallow and weak, each on one part of an image that is large enough to have parts."""
+    """Twice the trees, shallow and weak. They get no `search.patch`: a label may compare distant pixels."""
     planes, *sides = shape.image or (1, 1, 1)
     if min(sides) < DETAILED_SIDE:
         return {}
@@ -224,7 +222,6 @@ def _detailed_image(shape: Shape, deep_trees: int) -> Defaults:
         "model.final_seed_readout": 1,
         "loss.strength": 1.6 / sqrt(2 * deep_trees),
         "augment.share": 0.5,
-        "search.patch": min(sides) // 2,
         "search.quick_growth": True,
         "search.seeding": "random",
         "search.readout_caution": 12,

@@ -114,13 +114,16 @@ class TrainingPart:
             return config
         from igl_dist.export.budget import fit_budgets
 
-        # Defaults such as the strength follow the number of trees, which the budget may have lowered.
-        fitted = fit_budgets(config, self.target.scores, self.encoder)
-        before, after = (flatten(each.model_dump(mode="json")) for each in (config, fitted))
-        lowered = {key: value for key, value in after.items() if value != before[key] or key == "model.trees"}
-        return fit_budgets(
-            self._resolve(self._chosen | lowered, fitted.data), self.target.scores, self.encoder
-        )
+        # Defaults such as the strength and the depth follow the number of trees, which the budget may lower.
+        lowered: dict[str, Any] = {}
+        while True:
+            fitted = fit_budgets(config, self.target.scores, self.encoder)
+            before, after = (flatten(each.model_dump(mode="json")) for each in (config, fitted))
+            if before == after:
+                return fitted
+            lowered |= {key: value for key, value in after.items() if value != before[key]}
+            lowered["model.trees"] = fitted.model.trees
+            config = self._resolve(self._chosen | lowered, fitted.data)
 
     def _resolve(self, chosen: Mapping[str, Any], options: DataOptions) -> Config:
         defaults = size_defaults(self.data.rows) | shape_defaults(self.shape(options), chosen)

@@ -129,6 +129,13 @@ def test_races_and_sweeps_are_drawn(bench, monkeypatch, tmp_path):
         assert label in ElementTree.parse(tmp_path / f"{name}.svg").getroot().itertext()
 
 
+def test_one_set_takes_several_options(bench):
+    status, out, _ = bench("--json", "--repeats", 1, "--set", *TINY, "profile")
+    results = json.loads(out)
+    assert status == 0 and list(results["benchmarks"]) == ["profile"]
+    assert len(results["options"]["overrides"]) == len(TINY)
+
+
 def hide_torch():
     from importlib.util import find_spec
 
