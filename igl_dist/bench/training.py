@@ -145,7 +145,8 @@ def percent(share: float | None) -> float | None:
 def matches_reference(problem: Problem, config: Config, backend: Backend) -> bool:
     """Whether a few waves give the NumPy reference's digest.
 
-    The trees and their search keep their shape, so the same kernels run, on fewer trees and samples.
+    The trees and their search keep their shape, so the same kernels run, on fewer trees and samples. A wave
+    this small does not take the path in `seedlings.cuh`, which only the tests compare with the reference.
     """
     shared = config.model.topology == "conv"
     rows = min(problem.train.total, SHARED_CHECK_SAMPLES if shared else CHECK_SAMPLES)
