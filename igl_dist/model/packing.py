@@ -6,7 +6,7 @@ After a header of varints come the streams of `Layout.streams`, then the score b
 """
 
 from collections.abc import Iterator
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass
 from math import gcd
 
 import numpy as np
@@ -18,6 +18,7 @@ from igl_dist.model.graph import Graph
 from igl_dist.model.network import Network
 from igl_dist.model.pruning import count_uses
 from igl_dist.model.sharing import Sharing
+from igl_dist.model.unfolding import Indices, unfold
 
 PACKING_VERSION = 1
 # A longer chain is cut into several trees, which bounds the decoder's stack.
@@ -97,18 +98,15 @@ def pack(network: Network) -> bytes:
     swapped = (weights[:, 1] - weights[:, 0]) % lattice.radix > lattice.radix // 2
     weights[swapped] = weights[swapped, ::-1]
     sources = np.where(swapped[:, None], graph.sources[:, ::-1], graph.sources)
-    trees = _cut(graph, sources.tolist(), uses.tolist(), with_ring=network.sharing is None)
+    trees = _cut(graph, sources, uses, with_ring=network.sharing is None)
 
     cells = network.sharing.cells if network.sharing else 1
     readout = network.readout.reshape(len(graph.outputs), cells * len(network.bias))
     weights = weights[trees.nodes]
     values: dict[str, ArrayLike] = {
         "roles": trees.roles,
-        "forks": [fork for fork, level in trees.places if level < trees.depth],
-        "leaves": [
-            leaf if leaf < graph.inputs else graph.inputs + (leaf - graph.inputs) % trees.ring
-            for leaf in trees.leaves
-        ],
+        "forks": trees.forks,
+        "leaves": trees.leaves,
         "weights": weights[:, 0],
         "turns": (weights[:, 1] - weights[:, 0]) % lattice.radix,
         "floors": parameters[trees.nodes, 2] + _lowest_sums(weights * step, graph.scale, graph.shift),
@@ -176,64 +174,60 @@ def _lowest_sums(weights: NDArray[np.int64], scale: int, shift: int) -> NDArray[
     return np.minimum(weights, 0).sum(axis=1) * scale >> shift
 
 
-@dataclass
+@dataclass(frozen=True, eq=False)
 class _Trees:
-    """A graph as a sequence of trees. Leaves number the saved values from `inputs` on, without wrapping."""
+    """A graph as a sequence of trees: the first three streams, and the order of its nodes and outputs."""
 
-    roles: list[int] = field(default_factory=list)
-    places: list[tuple[int, int]] = field(default_factory=list)  # (is a node, level below the root)
-    leaves: list[int] = field(default_factory=list)
-    nodes: list[int] = field(default_factory=list)
-    outputs: list[int] = field(default_factory=list)
-    depth: int = 0
-    ring: int = 0
+    roles: Indices
+    forks: NDArray[np.bool_]
+    leaves: Indices
+    nodes: Indices
+    outputs: Indices
+    depth: int
+    ring: int
 
 
-def _cut(graph: Graph, sources: list[list[int]], uses: list[int], with_ring: bool) -> _Trees:
+def _cut(graph: Graph, sources: NDArray[np.int32], uses: Indices, with_ring: bool) -> _Trees:
     """Without a ring, as under sharing, each tree holds its own copy of the nodes that it needs."""
-    inputs = graph.inputs
-    trees = _Trees()
-    saved: dict[int, int] = {}
+    inputs, signals = graph.inputs, np.arange(len(uses))
+    readers = np.bincount(graph.outputs, minlength=len(uses))
+    is_saved = _saved_signals(graph, uses, readers) if with_ring else np.zeros(len(uses), np.bool_)
+    opens = (signals >= inputs) & ~is_saved
 
-    def write(signal: int, level: int) -> None:
-        is_node = signal >= inputs and signal not in saved
-        trees.places.append((is_node, level))
-        if is_node:
-            if level == MAX_DEPTH:
-                raise InputError(f"a shared graph can be packed up to a depth of {MAX_DEPTH} nodes")
-            trees.depth = max(trees.depth, level + 1)
-            for source in sources[signal - inputs]:
-                write(source, level + 1)
-            trees.nodes.append(signal - inputs)
-        elif signal < inputs:
-            trees.leaves.append(signal)
-        else:
-            trees.leaves.append(inputs + saved[signal])
-            trees.ring = max(trees.ring, len(saved) - saved[signal])
+    # A saved signal's first tree computes it, and those of its further readers load it.
+    roots = np.repeat(signals, np.maximum(readers, is_saved))
+    saves = is_saved[roots] & (np.diff(roots, prepend=-1) > 0)
+    if not with_ring and graph.depths()[uses[inputs:] > 0].max(initial=0) > MAX_DEPTH:
+        raise InputError(f"a shared graph can be packed up to a depth of {MAX_DEPTH} nodes")
+    trees = unfold(sources, roots, opens[roots] | saves, opens)
+    depth = int(trees.levels.max(initial=0))
 
-    readers: dict[int, list[int]] = {}
-    for output, signal in enumerate(graph.outputs.tolist()):
-        readers.setdefault(signal, []).append(output)
-    heights = [0] * len(uses)
-    for signal, count in enumerate(uses):
-        if not count:
-            continue
-        save = False
-        if with_ring and signal >= inputs:
-            left, right = sources[signal - inputs]
-            height = 1 + max(heights[left], heights[right])
-            save = count > 1 or (height == MAX_DEPTH and signal not in readers)
-            heights[signal] = 0 if save else height
-        outputs = readers.get(signal, [])
-        trees.outputs += outputs
-        if save:
-            write(signal, 0)
-            saved[signal] = len(saved)
-            trees.roles.append(BOTH if outputs else SAVED)
-        for _ in outputs[save:]:
-            write(signal, 0)
-            trees.roles.append(READ_OUT)
-    return trees
+    leaves = trees.signals[~trees.is_node]
+    loads = leaves >= inputs
+    numbers = (np.cumsum(is_saved) - 1)[leaves[loads]]
+    saved_before = np.repeat(np.cumsum(saves) - saves, trees.sizes[trees.levels == 0])[~trees.is_node]
+    ring = int((saved_before[loads] - numbers).max(initial=0))
+    leaves[loads] = inputs + numbers % max(ring, 1)
+    return _Trees(
+        roles=np.where(saves, np.where(readers[roots] > 0, BOTH, SAVED), READ_OUT),
+        forks=trees.is_node[trees.levels < depth],
+        leaves=leaves,
+        nodes=trees.signals[trees.nodes_bottom_up()] - inputs,
+        outputs=np.argsort(graph.outputs, kind="stable"),
+        depth=depth,
+        ring=ring,
+    )
+
+
+def _saved_signals(graph: Graph, uses: Indices, readers: Indices) -> NDArray[np.bool_]:
+    """The nodes with several uses, and those at which a chain must be cut."""
+    saved, heights = [False] * graph.inputs, [0] * graph.inputs
+    columns = (*graph.sources.T, uses[graph.inputs :], readers[graph.inputs :])
+    for left, right, count, read in zip(*(column.tolist() for column in columns), strict=True):
+        height = 1 + max(heights[left], heights[right])
+        saved.append(count > 1 or (count == 1 and height == MAX_DEPTH and not read))
+        heights.append(0 if saved[-1] else height)
+    return np.array(saved)
 
 
 def _join(

@@ -5,7 +5,7 @@ trees have in common stays in both, since saving its value costs RAM and a longe
 byte or RAM budget that is worked out before training holds after it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Literal
 
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from igl_dist.model.graph import Graph
 from igl_dist.model.network import Network
 from igl_dist.model.node import node_output
+from igl_dist.model.unfolding import Indices, unfold
 
 Parameters = tuple[int, int, int]  # W1, W2, B
 Reach = tuple[int, int]  # a signal's lowest and highest value
@@ -28,7 +29,7 @@ def count_uses(graph: Graph) -> NDArray[np.int64]:
     """For each signal, how many outputs and live node inputs read it. A node with none is dead."""
     uses = np.bincount(graph.outputs, minlength=graph.inputs + graph.nodes).tolist()
     signal = len(uses)
-    for left, right in reversed(graph.sources.tolist()):
+    for left, right in zip(*graph.sources[::-1].T.tolist(), strict=True):
         signal -= 1
         if uses[signal]:
             uses[left] += 1
@@ -42,9 +43,10 @@ def prune(network: Network) -> Network:
     uses = count_uses(graph)[graph.inputs :]
     simplifier = _Simplifier(graph, is_forest=bool((uses <= 1).all()))
     renamed = list(range(graph.inputs))
-    rows = graph.parameters[graph.parameter_rows].tolist()
-    for used, (left, right), row in zip(uses.tolist(), graph.sources.tolist(), rows, strict=True):
-        renamed.append(simplifier.add(renamed[left], renamed[right], tuple(row)) if used else ANY_INPUT)
+    # By column: a list for each node would keep the garbage collector busy.
+    rows = zip(*graph.parameters[graph.parameter_rows].T.tolist(), strict=True)
+    for used, left, right, row in zip(uses.tolist(), *graph.sources.T.tolist(), rows, strict=True):
+        renamed.append(simplifier.add(renamed[left], renamed[right], row) if used else ANY_INPUT)
 
     cells, scores = network.sharing.cells if network.sharing else 1, len(network.bias)
     blocks = network.readout.astype(np.int64).reshape(len(graph.outputs), cells, scores)
@@ -66,7 +68,7 @@ def prune(network: Network) -> Network:
         kept[signal] = output
 
     needed = np.flatnonzero(blocks.any(axis=(1, 2)))
-    pruned = simplifier.graph([signals[output] for output in needed])
+    pruned = simplifier.graph(np.array(signals, np.int64)[needed])
     readout = blocks[needed].reshape(-1, scores).astype(np.int8)
     return Network(pruned, readout, bias.astype(np.int32), network.sharing)
 
@@ -89,7 +91,7 @@ class _Simplifier:
         self._original, self._is_forest = original, is_forest
         self._whole = (0, original.scale)
         self.reach: list[Reach] = [self._whole] * original.inputs
-        self._nodes: list[tuple[int, int, Parameters]] = []
+        self._nodes: list[int] = []  # for each in turn: its two sources, and its parameters
         self._known: dict[object, int] = {}
         self._behaviour = cache(self._examine)
 
@@ -118,7 +120,7 @@ class _Simplifier:
     def _keep(self, key: object, left: int, right: int, parameters: Parameters, reach: Reach) -> int:
         signal = self._known.setdefault(key, len(self.reach))
         if signal == len(self.reach):
-            self._nodes.append((left, right, parameters))
+            self._nodes += (left, right, *parameters)
             self.reach.append(reach)
         return signal
 
@@ -159,51 +161,42 @@ class _Simplifier:
             reach, "left" if reads_left else "right", outputs.tobytes(), passes_through, next(exact, None)
         )
 
-    def graph(self, outputs: list[int]) -> Graph:
+    def graph(self, outputs: Indices) -> Graph:
         """The nodes that `outputs` need. In a forest, each reader gets its own copy of a node."""
-        inputs = self._original.inputs
-        nodes, signals = self._copy_trees(outputs) if self._is_forest else self._needed_nodes(outputs)
-        rows = np.array([row for _, _, row in nodes], np.int16).reshape(-1, 3)
-        narrow = rows.astype(np.int8)
-        return Graph(
-            inputs,
-            self._original.scale,
-            self._original.shift,
-            np.array([node[:2] for node in nodes], np.int32).reshape(-1, 2),
+        original, nodes = self._original, np.array(self._nodes, np.int32).reshape(-1, 5)
+        every = Graph(
+            original.inputs,
+            original.scale,
+            original.shift,
+            nodes[:, :2],
             np.arange(len(nodes), dtype=np.int32),
-            narrow if (narrow == rows).all() else rows,
-            np.array(signals, np.int32),
+            nodes[:, 2:].astype(np.int16),
+            outputs.astype(np.int32),
+        )
+        kept, sources, outputs = _copied_trees(every) if self._is_forest else _live_nodes(every)
+        rows = every.parameters[kept]
+        narrow = rows.astype(np.int8)
+        return replace(
+            every,
+            sources=sources.astype(np.int32),
+            parameter_rows=np.arange(len(kept), dtype=np.int32),
+            parameters=narrow if (narrow == rows).all() else rows,
+            outputs=outputs.astype(np.int32),
         )
 
-    def _needed_nodes(self, outputs: list[int]) -> tuple[list[tuple[int, int, Parameters]], list[int]]:
-        inputs = self._original.inputs
-        needed = set(outputs)
-        for signal in range(len(self.reach) - 1, inputs - 1, -1):
-            if signal in needed:
-                needed.update(self._nodes[signal - inputs][:2])
-        order = sorted(signal for signal in needed if signal >= inputs)
-        names = {signal: inputs + index for index, signal in enumerate(order)}
-        nodes = (self._nodes[signal - inputs] for signal in order)
-        return (
-            [(names.get(left, left), names.get(right, right), row) for left, right, row in nodes],
-            [names.get(signal, signal) for signal in outputs],
-        )
 
-    def _copy_trees(self, outputs: list[int]) -> tuple[list[tuple[int, int, Parameters]], list[int]]:
-        inputs = self._original.inputs
-        nodes: list[tuple[int, int, Parameters]] = []
-        finished: list[int] = []
-        # An explicit stack, since a tree may be a chain of any length. ~signal means its sources are done.
-        pending = outputs[::-1]
-        while pending:
-            signal = pending.pop()
-            if signal < 0:
-                right, left = finished.pop(), finished.pop()
-                finished.append(inputs + len(nodes))
-                nodes.append((left, right, self._nodes[~signal - inputs][2]))
-            elif signal < inputs:
-                finished.append(signal)
-            else:
-                left, right, _ = self._nodes[signal - inputs]
-                pending += [~signal, right, left]
-        return nodes, finished
+def _live_nodes(graph: Graph) -> tuple[Indices, Indices, Indices]:
+    """The nodes to keep, and their sources and the outputs under the new numbering."""
+    kept = np.flatnonzero(count_uses(graph)[graph.inputs :])
+    names = np.arange(graph.inputs + graph.nodes)
+    names[graph.inputs + kept] = graph.inputs + np.arange(len(kept))
+    return kept, names[graph.sources[kept]], names[graph.outputs]
+
+
+def _copied_trees(graph: Graph) -> tuple[Indices, Indices, Indices]:
+    """Like `_live_nodes`, with a node listed once for each of its readers."""
+    is_node = np.arange(graph.inputs + graph.nodes) >= graph.inputs
+    trees = unfold(graph.sources, graph.outputs.astype(np.int64), is_node[graph.outputs], is_node)
+    places, names = trees.nodes_bottom_up(), trees.signals.copy()
+    names[places] = graph.inputs + np.arange(len(places))
+    return trees.signals[places] - graph.inputs, names[trees.children(places)], names[trees.levels == 0]
