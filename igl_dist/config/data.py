@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from igl_dist.config.section import Section
+from igl_dist.model.channels import MAX_SHADES
 
 
 class DataOptions(Section):
@@ -56,5 +57,8 @@ class DataOptions(Section):
         1.0, ge=0.1, le=10, description="A pixel's level follows its brightness to this power."
     )
     shades: int = Field(
-        1, ge=1, le=8, description="Channels for each pixel. Their levels change at different brightnesses."
+        1,
+        ge=1,
+        le=MAX_SHADES,
+        description="Channels for each pixel. Their levels change at different brightnesses.",
     )

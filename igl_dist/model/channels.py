@@ -5,6 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+MAX_SHADES = 8  # channels that one pixel may feed
+LEVELS_PER_LOOKUP = 1 << 16  # so that their 8-byte indices stay in the cache
+
 
 @dataclass(frozen=True, eq=False)
 class ChannelMap:
@@ -24,4 +27,9 @@ class ChannelMap:
 
     def levels(self, measurements: NDArray[np.uint8]) -> NDArray[np.uint8]:
         """[samples, channels] from [samples, measurements]."""
-        return self.tables[self.table_of, measurements[:, self.source_of]]
+        levels = np.empty((len(measurements), self.channels), np.uint8)
+        starts, step = 256 * self.table_of.astype(np.intp), max(1, LEVELS_PER_LOOKUP // max(self.channels, 1))
+        for first in range(0, len(levels), step):
+            rows = measurements[first : first + step]
+            levels[first : first + step] = self.tables.take(starts + rows.take(self.source_of, axis=1))
+        return levels

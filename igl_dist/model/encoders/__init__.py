@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from igl_dist.model.channels import ChannelMap
+from igl_dist.model.channels import MAX_SHADES, ChannelMap
 from igl_dist.model.encoders.image import ImageMeter, gamma_cuts
 from igl_dist.model.encoders.signal import SignalMeter
 from igl_dist.model.encoders.stored import Stored
@@ -16,7 +16,6 @@ from igl_dist.model.node import MAX_SCALE
 
 Meter = ImageMeter | TableMeter | SignalMeter
 MAX_RAMP = 127
-MAX_SHADES = 8
 
 
 def ramp_levels(ramp: int, scale: int) -> NDArray[np.uint8]:
