@@ -16,6 +16,9 @@ from igl_dist.errors import InputError
 
 Dimensions = int | tuple[int, ...]
 CLOCK_SLOTS = 512
+# CUDA takes this much ordinary host memory at once, without waiting. A wave starts sooner after such a copy
+# than after one from pinned memory.
+MAX_INLINE_BYTES = 1 << 16
 
 
 @dataclass
@@ -120,6 +123,10 @@ class CudaBackend(Backend):
         return array.get(self.stream)
 
     def write(self, array: Array, values: NDArray[Any]) -> None:
+        if array.nbytes <= MAX_INLINE_BYTES:
+            whole = np.ascontiguousarray(np.broadcast_to(values, array.shape), array.dtype)
+            array.data.copy_from_host_async(whole.ctypes.data, array.nbytes, self.stream)
+            return
         memory = self._cupy.cuda.alloc_pinned_memory(array.nbytes)
         np.frombuffer(memory, array.dtype, array.size).reshape(array.shape)[...] = values
         array.data.copy_from_host_async(memory.ptr, array.nbytes, self.stream)

@@ -20,6 +20,7 @@ class Batch(batch.Batch):
     pool: Pool
 
     def prepare(self) -> None:
+        self.pool.keep_packed()
         constants = {
             **loss_constants(self.loss),
             **{name: getattr(batch, name) for name in INDICES},

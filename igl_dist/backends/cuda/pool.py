@@ -40,13 +40,9 @@ class Pool(pool.Pool):
             self._stream.wait()
 
     def prepare(self) -> None:
-        # Drawing a batch reads most of the pool at every wave, so small levels are also kept packed.
         highest = int(self.backend.download(self.tables).max())
         self.levels_per_byte = 4 if highest < 4 else 2 if highest < 16 else 1
-        rows = blocks_for(self.channels, self.levels_per_byte)
         self.packed = self.levels
-        if self.levels_per_byte > 1:
-            self.packed = self.backend.zeros((rows, self.pitch), np.uint8)
         constants = {
             **COMMON,
             **{name: getattr(definition, name) for name in DRAWS},
@@ -61,6 +57,12 @@ class Pool(pool.Pool):
         fields = [*astuple(layout), layout.first_slot, layout.slots, self._stream is not None]
         self._layout = self.backend.upload(np.array(fields, np.int32))
         self._augmentation = self.backend.upload(np.array(astuple(self.augmentation), np.int32))
+
+    def keep_packed(self) -> None:
+        """Have `fill` keep `packed` at `levels_per_byte`: drawing a batch reads most of the pool."""
+        if self.levels_per_byte > 1:
+            rows = blocks_for(self.channels, self.levels_per_byte)
+            self.packed = self.backend.zeros((rows, self.pitch), np.uint8)
 
     def fill(self) -> None:
         self.backend.launch(

@@ -21,7 +21,7 @@ __device__ __forceinline__ unsigned permute_bytes(unsigned low, unsigned high, u
     return result;
 }
 
-// left * right + addend. The compiler would turn some of these into shifts and additions.
+// left * right + addend. Written in C++, one with a constant factor could become a shift and an addition.
 __device__ __forceinline__ unsigned multiply_add(unsigned left, unsigned right, unsigned addend) {
     unsigned result;
     asm("mad.lo.u32 %0, %1, %2, %3;" : "=r"(result) : "r"(left), "r"(right), "r"(addend));
