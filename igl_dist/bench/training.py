@@ -13,13 +13,16 @@ from igl_dist.config import Config
 from igl_dist.config.loading import flatten, resolve
 from igl_dist.data.preparation import Prepared, prepare
 from igl_dist.job.fits import combined, second_fit
+from igl_dist.search.forest import ForestSearch
 from igl_dist.search.problem import Problem, Samples
 from igl_dist.search.records import Progress, Result
+from igl_dist.search.topologies import search_for
 from igl_dist.search.trainer import Trainer, digest_of
 from igl_dist.trained import Model
 
 # As much as the NumPy reference does in seconds.
 CHECK_WAVES, CHECK_WAVE_SIZE, CHECK_SAMPLES = 3, 8, 384
+GPU_FOREST_CHECK_WAVE_SIZE = 128  # Only wide waves take the path in seedlings.cuh.
 SHARED_CHECK_WAVE_SIZE, SHARED_CHECK_SAMPLES = 2, 96  # A shared tree runs at every position.
 EXACT = "a short run gives the reference backend's digest"
 
@@ -145,13 +148,15 @@ def percent(share: float | None) -> float | None:
 def matches_reference(problem: Problem, config: Config, backend: Backend) -> bool:
     """Whether a few waves give the NumPy reference's digest.
 
-    The trees and their search keep their shape, so the same kernels run, on fewer trees and samples. A wave
-    this small does not take the path in `seedlings.cuh`, which only the tests compare with the reference.
+    The trees and their search keep their shape, so the same kernels run, on fewer trees and samples.
     """
     shared = config.model.topology == "conv"
     rows = min(problem.train.total, SHARED_CHECK_SAMPLES if shared else CHECK_SAMPLES)
     small = replace(problem, train=first_rows(problem.train, rows), valid=first_rows(problem.valid, 0))
-    wave = min(config.search.wave, SHARED_CHECK_WAVE_SIZE if shared else CHECK_WAVE_SIZE)
+    widest = SHARED_CHECK_WAVE_SIZE if shared else CHECK_WAVE_SIZE
+    if backend.name == "cuda" and search_for(config) is ForestSearch:
+        widest = GPU_FOREST_CHECK_WAVE_SIZE
+    wave = min(config.search.wave, widest)
     sizes = {
         "model.trees": min(config.model.trees, 2 * wave),
         "search": {"wave": wave, "pool": rows, "batch": rows // 2 + 1, "final_batch": rows // 2 + 1},
