@@ -205,8 +205,8 @@ def _cut(graph: Graph, sources: NDArray[np.int32], uses: Indices, with_ring: boo
     leaves = trees.signals[~trees.is_node]
     loads = leaves >= inputs
     numbers = (np.cumsum(is_saved) - 1)[leaves[loads]]
-    saved_before = np.repeat(np.cumsum(saves) - saves, trees.sizes[trees.levels == 0])[~trees.is_node]
-    ring = int((saved_before[loads] - numbers).max(initial=0))
+    saved_before: Indices = np.repeat(np.cumsum(saves) - saves, trees.sizes[trees.levels == 0])
+    ring = int((saved_before[~trees.is_node][loads] - numbers).max(initial=0))
     leaves[loads] = inputs + numbers % max(ring, 1)
     return _Trees(
         roles=np.where(saves, np.where(readers[roots] > 0, BOTH, SAVED), READ_OUT),

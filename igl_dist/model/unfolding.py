@@ -39,7 +39,7 @@ def unfold(
     layers = [(roots, root_opens)]
     while layers[-1][1].any():
         signals, is_node = layers[-1]
-        below = sources[signals[is_node] - inputs].ravel()
+        below = sources[signals[is_node] - inputs].ravel().astype(np.int64)
         layers.append((below, opens[below]))
 
     sizes = [np.ones(len(signals), np.int64) for signals, _ in layers]
@@ -47,7 +47,8 @@ def unfold(
         sizes[level][layers[level][1]] += sizes[level + 1].reshape(-1, 2).sum(axis=1)
 
     total = int(sizes[0].sum())
-    trees = Unfolded(*np.empty((2, total), np.int64), np.empty(total, np.bool_), np.empty(total, np.int64))
+    columns = np.empty((3, total), np.int64)
+    trees = Unfolded(columns[0], columns[1], np.empty(total, np.bool_), columns[2])
     places = np.cumsum(sizes[0]) - sizes[0]
     for level, (signals, is_node) in enumerate(layers):
         trees.signals[places], trees.levels[places] = signals, level
