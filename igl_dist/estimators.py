@@ -22,6 +22,7 @@ from igl_dist.config.job import JobOptions
 from igl_dist.config.loading import flatten, gather
 from igl_dist.data.arrays import InMemory
 from igl_dist.data.cells import tidy
+from igl_dist.data.limits import MAX_CLASSES
 from igl_dist.data.preparation import prepare
 from igl_dist.errors import InputError
 from igl_dist.job.fits import combined, second_fit
@@ -110,6 +111,8 @@ class _Estimator(BaseEstimator):
         chosen = {
             key: getattr(self, name) for name, key in OPTION_OF.items() if getattr(self, name) is not None
         }
+        if self.device == "auto":  # The default must not override a config's choice.
+            del chosen[OPTION_OF["device"]]
         if isinstance(self.random_state, Integral):
             chosen["seed"] = self.random_state
         elif self.random_state is not None:
@@ -137,6 +140,8 @@ class _Estimator(BaseEstimator):
         """A signal that is cut into windows gets their mean scores."""
         check_is_fitted(self, "model_")
         opened = self.model_.read(InMemory(self._inputs(X, reset=False), name="X"))
+        for note in opened.notes:
+            warnings.warn(note, stacklevel=3)
         return opened.per_input(self.model_.scores(opened))
 
 
@@ -205,6 +210,10 @@ class IGLClassifier(ClassifierMixin, _Estimator):
         classes, indices = np.unique(y, return_inverse=True)
         if len(classes) < 2:
             raise InputError(f"y has only one class, {classes.tolist()[0]!r}; training needs at least two")
+        if len(classes) > MAX_CLASSES:
+            raise InputError(
+                f"y has {len(classes):,} classes; the limit is {MAX_CLASSES:,}. IGLRegressor predicts values"
+            )
         fixed: dict[str, Any] = {"data.task": "classify"}
         if self.class_weight is not None:
             fixed["loss.class_weights"] = compute_class_weight(

@@ -130,6 +130,19 @@ def test_pandas_own_types_and_the_targets_name_are_kept():
     assert fitted.model_.evaluate(frame)["accuracy"] == 1
 
 
+def test_a_device_among_the_settings_holds_unless_the_parameter_names_one():
+    options = {"trees": 4, "sweeps": 1, "settings": {"job.device": "reference"}}
+    data = np.arange(40)[:, None], np.arange(40) // 20
+    assert IGLClassifier(**options).fit(*data).device_ == "reference"
+    assert IGLClassifier(device="cpu", **options).fit(*data).device_ == "cpu"
+
+
+@pytest.mark.filterwarnings("ignore:The number of unique classes")
+def test_values_given_to_the_classifier_are_pointed_to_the_regressor():
+    with pytest.raises(InputError, match=r"y has 2,000 classes.*IGLRegressor"):
+        IGLClassifier().fit(np.arange(2000)[:, None], np.arange(2000))
+
+
 def test_an_unknown_setting_is_named():
     with pytest.raises(InputError, match=r"did you mean 'augment\.noise'"):
         IGLRegressor(settings={"augment.nose": 1}).fit([[0], [1]], [0, 1])
