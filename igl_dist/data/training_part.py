@@ -117,7 +117,13 @@ class TrainingPart:
         # Defaults such as the strength and the depth follow the number of trees, which the budget may lower.
         lowered: dict[str, Any] = {}
         while True:
-            fitted = fit_budgets(config, self.target.scores, self.encoder)
+            try:
+                fitted = fit_budgets(config, self.target.scores, self.encoder)
+            except InputError:
+                # The least that would work is that of one tree, whose defaults may be others.
+                single = self._resolve(self._chosen | lowered | {"model.trees": 1}, config.data)
+                fit_budgets(single, self.target.scores, self.encoder)
+                raise
             before, after = (flatten(each.model_dump(mode="json")) for each in (config, fitted))
             if before == after:
                 return fitted
