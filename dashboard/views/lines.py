@@ -147,7 +147,7 @@ def _refit_marks(page: Page, lines: Sequence[Line]) -> list[dict[str, object]]:
             **{"x0": position, "x1": position, "y0": 0, "y1": 1, "yref": "paper"},
             "line": {"color": faded(colour, 0.6), "width": 1, "dash": "dot"},
             "label": {
-                "text": "refit",
+                "text": "refit" if position == min(marks) else "",  # Several would overlap.
                 "font": {"size": 10},
                 "textposition": "end",
                 "textangle": 0,

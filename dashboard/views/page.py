@@ -65,9 +65,11 @@ class Page:
     def _places(self) -> list[str]:
         names = self.query.runs
         if names is None:
-            return [name for name, run in self.folder.runs.items() if run.state != "damaged"][
-                :OVERLAID_AT_FIRST
-            ]
+            sound = [run for run in self.folder.runs.values() if run.state != "damaged"]
+            # A study's runs repeat one another, so the user's own come first.
+            studies = {study.path.parent for study in self.folder.studies.values()}
+            sound.sort(key=lambda run: run.path.parent.parent in studies)
+            return [run.name for run in sound[:OVERLAID_AT_FIRST]]
         return list(names[:MOST_OVERLAID])
 
 

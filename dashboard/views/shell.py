@@ -137,8 +137,14 @@ def _notices(page: Page, view: View) -> list[Component]:
     if view.shows == "one run" and page.query.focus and page.query.focus not in page.folder.runs:
         forget = widgets.setter("Dismiss", {"focus": None}, "link")
         found.append(notice([html.B(page.query.focus), " is no longer in this folder. ", forget], "plain"))
+    runs_with: dict[tuple[str, str], list[str]] = {}  # Runs on the same data have the same warnings.
     for run in [page.focus] if view.shows == "one run" and page.focus else page.overlaid:
-        found += [notice([html.B(run.name), f": {message}"], tone) for message, tone in _remarks(page, run)]
+        for remark in dict.fromkeys(_remarks(page, run)):
+            runs_with.setdefault(remark, []).append(run.name)
+    found += [
+        notice([html.B(", ".join(names)), f": {message}"], tone)
+        for (message, tone), names in runs_with.items()
+    ]
     if len(found) > MOST_NOTICES:
         found[MOST_NOTICES:] = [
             notice(f"{len(found) - MOST_NOTICES} more notices: untick runs to see them.", "plain")

@@ -188,6 +188,16 @@ def test_a_study_keeps_projections_apart_and_checks_its_digests(tmp_path):
     assert "it has no column 'ranks'" in View(tmp_path, "view=scaling").text
 
 
+def test_runs_share_a_warning_and_come_before_those_of_a_study(tmp_path):
+    for name in ["a", "b", *(f"study/runs/{number}" for number in range(5))]:
+        synthetic.append(
+            synthetic.write_run(tmp_path / name, 10), {"kind": "warning", "message": "left out id"}
+        )
+    (tmp_path / "study" / "scaling.csv").write_text(synthetic.STUDY)
+    view = View(tmp_path)
+    assert set(view.page.places[:2]) == {"a", "b"} and view.text.count("left out id") == 1
+
+
 def test_a_branching_chain_is_drawn_left_to_right():
     sources = np.array([[0, 1], [0, 1], [2, 3], [2, 0], [4, 5], [3, 1]], np.int32)
     graph = Graph(
