@@ -32,7 +32,10 @@ class DataOptions(Section):
     validation: float | None = Field(
         None, ge=0, le=0.5, description="Share of the training part that is held out. Unset, it goes by size."
     )
-    refit: bool = Field(False, description="Fit again on all training rows once validation chose the length.")
+    refit: bool = Field(
+        False,
+        description="Fit again on all training rows once validation chose the length. On for small data.",
+    )
     knots: int = Field(17, ge=2, le=129, description="Most quantiles stored for each number.")
     ramps: int = Field(
         4, ge=1, le=7, description="Rounds of a number's channels: whole range, halves, quarters and so on."
@@ -54,11 +57,11 @@ class DataOptions(Section):
     )
     image_side: int = Field(32, ge=1, le=256, description="Image files shrink to at most this many pixels.")
     gamma: float = Field(
-        1.0, ge=0.1, le=10, description="A pixel's level follows its brightness to this power."
+        1.0, ge=0.1, le=10, description="Images only: a pixel's level follows its brightness to this power."
     )
     shades: int = Field(
         1,
         ge=1,
         le=MAX_SHADES,
-        description="Channels for each pixel. Their levels change at different brightnesses.",
+        description="Images only: channels for each pixel, whose levels change at different brightnesses.",
     )

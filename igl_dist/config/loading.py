@@ -119,7 +119,11 @@ def _parse_assignment(assignment: str) -> tuple[str, Any]:
     try:
         value = tomllib.loads(f"value = {text}")["value"]
     except (ValueError, RecursionError):
-        return key, text  # A bare word needs no quotes.
+        value = text  # A bare word needs no quotes.
+    if key in options() and options()[key].annotation == list[str] and not isinstance(value, list):
+        is_quoted = isinstance(value, str) and value != text
+        words = [value] if is_quoted else text.strip().removeprefix("[").removesuffix("]").split(",")
+        return key, [word.strip() for word in words if word.strip()]
     is_text = key in options() and str in _types(key)
     return key, text if is_text and not isinstance(value, str | list) else value
 

@@ -2,7 +2,7 @@
 
 import json
 from itertools import groupby
-from typing import Any, Literal, get_args, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
@@ -16,17 +16,19 @@ INTRODUCTION = """\
 Each source overrides the ones above it:
 
 1. The defaults below.
-2. Defaults that follow from the data's shape, such as the number of trees. `--dry-run` shows them.
+2. Defaults that follow from the data's shape and your other options. They replace many of those below,
+   such as the trees, strength, batch and sweeps; `--dry-run` shows the outcome.
 3. `--config`, a preset or a TOML file.
 4. `--set KEY=VALUE`, then flags such as `--sweeps`.
 
 ```sh
 igl train digits --out run --set model.trees=512 --set stop.patience=4
+igl train sales.csv --out shop --set data.categories=zip,branch
 igl train digits --out again --config run/config.toml
 ```
 
-A value is TOML, but a word needs no quotes. `none` unsets an option that is not text. An unknown key is an
-error that suggests the nearest one.
+A value is TOML, but words need no quotes or brackets. `none` unsets an option that is not text. An unknown
+key is an error that suggests the nearest one.
 
 The `job` options never change the model, and a run's `config.toml` leaves them out, so it repeats the run on
 any machine. The `stop` options only choose where training ends, so `--resume` may raise them.
@@ -57,14 +59,16 @@ def _purpose(preset: str) -> str:
 
 def _row(key: str, field: FieldInfo) -> str:
     default = "unset" if field.default is None else _code(field.default)
-    bounds = [
+    return f"| `{key}` | {default} | {_values(field.annotation)}{_bounds(field)} | {field.description} |"
+
+
+def _bounds(field: FieldInfo) -> str:
+    return "".join(
         wording.format(getattr(limit, name))
         for name, wording in BOUNDS.items()
         for limit in field.metadata
         if hasattr(limit, name)
-    ]
-    values = _values(field.annotation) + "".join(bounds)
-    return f"| `{key}` | {default} | {values} | {field.description} |"
+    )
 
 
 def _values(annotation: Any) -> str:
@@ -73,6 +77,12 @@ def _values(annotation: Any) -> str:
         return TYPE_NAMES.get(annotation, "value")
     if origin is Literal:
         return ", ".join(map(_code, arguments))
+    if origin is Annotated:
+        return _values(arguments[0]) + "".join(
+            _bounds(part) for part in arguments if isinstance(part, FieldInfo)
+        )
+    if origin is tuple and len(arguments) == 2 and Ellipsis not in arguments:
+        return "a list of two"
     if origin is dict:
         return "table"
     if origin in (list, tuple):

@@ -81,7 +81,7 @@ class SearchOptions(Section):
     )
     quick_growth: bool = Field(
         False,
-        description="Tabulated only: the first sweep rewires one input of each leaf, which saves a third.",
+        description="Tabulated only: the first sweep rewires one input of each leaf, in a third fewer steps.",
     )
     seeding: Literal["confusion", "random"] = Field(
         "confusion",
@@ -98,7 +98,8 @@ class SearchOptions(Section):
         3,
         ge=0,
         le=64,
-        description="A readout move must gain this many times the mean change of it and its opposite.",
+        description="Higher admits fewer readout moves: a gain must exceed this many times the mean rise "
+        "in loss of the move and its opposite.",
     )
     min_gain: float = Field(
         0.0, ge=0, le=1, description="Least fall of the mean batch loss for a proposal to count."
@@ -106,7 +107,12 @@ class SearchOptions(Section):
     pool: int = Field(60000, ge=1, le=1 << 25, description="Samples that batches are drawn from.")
     pool_waves: int = Field(4, ge=1, description="Waves between fresh pools.")
     batch: int = Field(16384, ge=1, le=MAX_BATCH, description="Most samples in the first wave's batch.")
-    final_batch: int = Field(16384, ge=1, le=MAX_BATCH, description="The size that the batch grows to.")
+    final_batch: int = Field(
+        16384,
+        ge=1,
+        le=MAX_BATCH,
+        description="The size that the batch grows to. For a forest, `search.batch` unless set.",
+    )
     batch_sweeps: int = Field(4, ge=1, description="Sweeps that the batch takes to grow.")
     validations: int = Field(2, ge=1, description="Validations in each sweep.")
 

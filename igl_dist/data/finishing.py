@@ -20,9 +20,11 @@ def compact(network: Network, encoder: Encoder) -> tuple[Network, Encoder]:
     if network.sharing or encoder.meter.kind == "image":
         return network, encoder
     graph = network.graph
-    signals = np.union1d(graph.sources, graph.outputs)
+    weighted = graph.parameters[graph.parameter_rows, :2] != 0
+    signals = np.union1d(graph.sources[weighted], graph.outputs)
     used = signals[signals < graph.inputs].tolist() or [0]
     renumbered = np.arange(graph.inputs + graph.nodes, dtype=np.int32) - np.int32(graph.inputs - len(used))
+    renumbered[: graph.inputs] = 0  # An input of weight 0 may read any channel.
     renumbered[used] = np.arange(len(used))
     graph = replace(
         graph, inputs=len(used), sources=renumbered[graph.sources], outputs=renumbered[graph.outputs]

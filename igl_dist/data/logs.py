@@ -25,7 +25,8 @@ def open_log(table: Table, reading: Reading, truth: Cells | None) -> Recordings:
     options, meter = reading.options, reading.meter
     if isinstance(meter, SignalMeter) and reading.target:
         target, window = reading.target.column, meter.window or table.rows
-        table = table.named_like(meter.header or [axis.name for axis in meter.axes], target)
+        read = [axis.name for axis in meter.axes]
+        table = table.named_like(meter.header or read, target, read)
         group = meter.group and table.find(meter.group)
     else:
         target, window = None if truth is not None else table.target(options), options.window or table.rows
@@ -133,5 +134,6 @@ def _in_groups(cells: Cells | None, rows: int, window: int) -> tuple[NDArray[np.
 def _check_filled(table: Table, truth: Cells, target: str | None) -> None:
     codes, texts = truth.distinct()
     if "" in texts:
-        row = int((codes == texts.index("")).argmax())
-        raise InputError(f"{table.where(row)}, column {target!r}: the target is empty")
+        empty = codes == texts.index("")
+        place = f"{table.where(int(empty.argmax()))}, column {target!r}"
+        raise InputError(f"{place}: the target is empty{targets.remedy(empty)}")

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any, Literal
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from igl_dist.data.cells import Cells, Rows, tidy
 from igl_dist.data.dataset import Dataset, Fitting, Reading
 from igl_dist.data.fitting import fit_decimals, fit_knots, fit_text, words_per_text
+from igl_dist.data.matching import match_columns
 from igl_dist.data.table import Table, column_name
 from igl_dist.data.targets import FEW_CLASSES, listing, match
 from igl_dist.errors import InputError
@@ -61,9 +63,7 @@ class TableRows(Dataset):
         options, target = reading.options, None
         if isinstance(reading.meter, TableMeter) and reading.target:
             target = reading.target.column
-            table = table.named_like(reading.meter.header, target, reading.meter.array_columns)
-            for column in reading.meter.columns:
-                table.require(column.name, "which the model reads")
+            table = match_columns(table, reading.meter, target)
         elif truth is None or options.target is not None:
             target = table.target(options)
         if truth is None and reading.labelled and target is not None:
@@ -112,8 +112,8 @@ class TableRows(Dataset):
         fitted = [self._fit_column(name, kind, fitting, room) for name, kind in types.items()]
         columns = [column for column in fitted if column.knot_counts()]
         idle = [column.name for column in fitted if not column.knot_counts()]
-        if idle and not self.is_sparse:
-            self.notes.append(f"left out, as constant or never repeating: {listing(idle)}")
+        if not self.is_sparse:
+            self.notes += self._why_left_out({name: types[name] for name in idle}, fitting.rows)
         if not columns and table.from_file:
             raise InputError(f"{self.name} has no column that the model could learn from")
         # A constant array still gets a model, which predicts from its biases.
@@ -121,6 +121,18 @@ class TableRows(Dataset):
         if table.named or table.from_file:
             return TableMeter(columns=tuple(columns), header=tuple(table.columns))
         return TableMeter(columns=tuple(columns), array_columns=len(table.columns))
+
+    def _why_left_out(self, idle: dict[str, ColumnType], rows: Rows) -> Iterator[str]:
+        narrow = [
+            name
+            for name, kind in idle.items()
+            if kind in ("number", "date")
+            and len(np.unique(self.table.numbers(name, rows, kind == "date"))) > 1
+        ]
+        if narrow:
+            yield f"left out, as varying by less than 7 digits, or a time by under 90 s: {listing(narrow)}"
+        if others := [name for name in idle if name not in narrow]:
+            yield f"left out, as constant or never repeating: {listing(others)}"
 
     def _resembles_log(self, names: list[str]) -> bool:
         """Whether a clock runs forward while the label stays the same for long stretches."""

@@ -57,11 +57,14 @@ class Table:
     def require(self, wanted: str, role: str) -> str:
         if (found := self.find(wanted)) is not None:
             return found
+        raise InputError(self.lack_of(wanted, role))
+
+    def lack_of(self, wanted: str, role: str) -> str:
         alike = [name for name in self.columns if name.casefold() == wanted.casefold()]
         hint = f"did you mean {alike[0]!r}?" if alike else f"it has {listing(self.columns, 20)}"
         if not self.named and self.from_file:
             hint += ". Its first row looks like data; if that is the header, use --set data.header=true"
-        raise InputError(f"{self.name} has no column {wanted!r} ({role}); {hint}")
+        return f"{self.name} has no column {wanted!r} ({role}); {hint}"
 
     def target(self, options: DataOptions) -> str:
         """The column to predict."""
@@ -95,8 +98,13 @@ class Table:
             taken.add(self.require(options.group, "given to --group"))
         return [name for name in self.columns if name not in taken]
 
-    def named_like(self, header: Sequence[str], target: str | None, array_columns: int = 0) -> "Table":
-        """This table under the training table's names, if either has only positions."""
+    def named_like(
+        self, header: Sequence[str], target: str | None, read: Sequence[str], array_columns: int = 0
+    ) -> "Table":
+        """This table under the training table's names, if either has only positions.
+
+        It may have all of those columns, all but the target, or just those that the model does `read`.
+        """
         if self.named and not array_columns:
             return self
         if array_columns and not self.named and len(self.columns) == array_columns:
@@ -105,8 +113,10 @@ class Table:
         if self.named and all(name in self.columns for name in header):
             return self
         inputs = [name for name in header if name != target]
-        for names in (header, inputs):
+        for names in (header, inputs) if array_columns else (header, inputs, read):
             if len(names) == len(self.columns):
+                if len(names) < len(inputs):
+                    self.notes.append(f"the unnamed columns of {self.name} are taken to be {listing(names)}")
                 return replace(self, columns=dict(zip(names, self.columns.values(), strict=True)), named=True)
         raise InputError(
             f"{self.name} has {len(self.columns)} column(s), but the model was trained on {len(inputs)}"
@@ -128,8 +138,8 @@ class Table:
             place = int(bad.argmax())
             raise InputError(
                 f"{self.where(int(rows[place]))}, column {name!r}: {cells.text(place)!r:.60} is not "
-                f"{'an ISO date' if date else 'a number'}, as the rest of the column is. Correct or "
-                "empty the cell, or train with the column in --ignore or in data.categories"
+                f"{'an ISO date' if date else 'a number'}, as the rest of the column is. Correct or empty "
+                "the cell, or train with the column in --ignore or, without --window, in data.categories"
             )
         return np.where(parsed.bad, flags, parsed.values)
 

@@ -2,6 +2,8 @@
 
 import math
 import re
+from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,10 +15,13 @@ from igl_dist.data.dataset import Dataset
 from igl_dist.errors import InputError
 from igl_dist.model.target import Target
 from igl_dist.search.problem import TARGET_ONE, Task
+from igl_dist.wording import counted
 
 FEW_CLASSES = 20
 MAX_DEVIATIONS = 32
 UNKNOWN = -1
+# A class of one sample stands out once another has this many.
+LONE_CLASS_CONTRAST = 50
 PADDED_CODE = re.compile(r"0\d+")
 
 
@@ -39,11 +44,12 @@ def choose_task(cells: Cells) -> Task:
 
 
 def fit_classes(data: Dataset) -> Target:
-    labels = _labels(data)[1]
+    codes, labels = _labels(data)
     place = f"the target {data.target_column!r} of {data.name}" if data.target_column else data.name
     if len(labels) < 2:
         raise InputError(f"{place} has only one class, {labels[0]!r}; training needs at least two")
     limits.check(place, len(labels), limits.MAX_CLASSES, "classes")
+    data.notes += _doubts(place, labels, np.bincount(codes))
     by_value = not any(math.isnan(as_number(label)) for label in labels)
     return Target(
         task="classify",
@@ -51,6 +57,17 @@ def fit_classes(data: Dataset) -> Target:
         labels=tuple(sorted(labels, key=lambda label: (as_number(label) if by_value else 0, label))),
         integer_labels=isinstance(data.truth, NumberCells) and data.truth.values.dtype.kind in "iu",
     )
+
+
+def _doubts(place: str, labels: list[str], counts: NDArray[np.int64]) -> Iterator[str]:
+    """Labels that look like slips. Each is still a class."""
+    spellings = Counter(label.casefold() for label in labels)
+    # Single letters in both cases are an alphabet.
+    if twins := sorted(label for label in labels if len(label) > 1 and spellings[label.casefold()] > 1):
+        yield f"{place} has labels that differ only in case, and are kept apart: {listing(twins)}"
+    lone = sorted(label for label, count in zip(labels, counts, strict=True) if count == 1)
+    if lone and counts.max() >= LONE_CLASS_CONTRAST:
+        yield f"{place} has classes of a single sample, which cannot be learnt: {listing(lone)}"
 
 
 def fit_values(data: Dataset, rows: Rows) -> Target:
@@ -103,7 +120,7 @@ def true_values(data: Dataset) -> NDArray[np.float64]:
     if (faulty := ~np.isfinite(values)).any():
         row = int(faulty.argmax())
         problem = f"{truth.text(row)!r:.60} is not a number" if truth.text(row) else "the target is empty"
-        raise InputError(f"{_cell(data, row)}: {problem}")
+        raise InputError(f"{_cell(data, row)}: {problem}{remedy(faulty)}")
     return values
 
 
@@ -117,6 +134,11 @@ def listing(names: Any, most: int = 8) -> str:
     return shown + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
+def remedy(faulty: NDArray[np.bool_]) -> str:
+    """How a message about a row without a target ends."""
+    return f". Give a target to, or remove, the {counted(int(faulty.sum()), 'row')} without one"
+
+
 def _truth(data: Dataset) -> Cells:
     if data.truth is None:
         raise InputError(f"{data.name} has no labels")
@@ -126,7 +148,8 @@ def _truth(data: Dataset) -> Cells:
 def _labels(data: Dataset) -> tuple[NDArray[np.int64], list[str]]:
     codes, labels = _truth(data).distinct()
     if "" in labels:
-        raise InputError(f"{_cell(data, int((codes == labels.index('')).argmax()))}: the label is empty")
+        empty = codes == labels.index("")
+        raise InputError(f"{_cell(data, int(empty.argmax()))}: the label is empty{remedy(empty)}")
     return codes, labels
 
 
