@@ -5,8 +5,7 @@ from typing import Any
 
 import click
 
-from igl_dist.cli.model_options import aligned, model_and_data, read_data
-from igl_dist.trained import load
+from igl_dist.cli.model_options import aligned, model_and_data, open_model, read_data
 
 MAX_MATRIX_CLASSES = 30
 LISTED_CONFUSIONS = 15
@@ -17,7 +16,7 @@ LISTED_CONFUSIONS = 15
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def command(model_path: str, data: str, device: str, assignments: tuple[str, ...], as_json: bool) -> None:
     """Score MODEL, a run folder or a model file, on labelled DATA."""
-    model = load(model_path)
+    model = open_model(model_path)
     report = model.evaluate(read_data(model, data, assignments, labelled=True), device=device)
     if as_json:
         click.echo(json.dumps(report))

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 import click
+from click.core import ParameterSource
 
-from igl_dist.cli.model_options import READING_KEYS, read_data
+from igl_dist.cli.model_options import READING_KEYS, open_model, read_data
 from igl_dist.errors import InputError
 from igl_dist.export import DEFAULT_NAME, FORMATS, export
-from igl_dist.trained import load
 
 
 @click.command("export")
@@ -28,7 +28,9 @@ from igl_dist.trained import load
     help=f"How to read DATA: {', '.join(READING_KEYS)}.",
 )
 @click.option("--cortex-m0", is_flag=True, help="Also run and measure the C on a Cortex-M0 in QEMU.")
+@click.pass_context
 def command(
+    context: click.Context,
     model: Path,
     format: str,
     out: Path,
@@ -40,7 +42,9 @@ def command(
     """Export MODEL, a run folder or a model file, as C99 or as ONNX."""
     if assignments and verify is None:
         raise InputError("--set says how to read the DATA of --verify, which was not given")
-    loaded = load(model)
+    if out.suffix == ".onnx" and context.get_parameter_source("format") == ParameterSource.DEFAULT:
+        raise InputError("--out names a folder, and the default format is C. For ONNX, add --format onnx")
+    loaded = open_model(model)
     data = None if verify is None else read_data(loaded, verify, assignments, labelled=False)
     result = export(loaded, out, format, name=name, verify=data, cortex_m0=cortex_m0)
     for path in result.files:

@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
-from igl_dist.cli.model_options import aligned, printable
+from igl_dist.cli.model_options import aligned, open_model, printable
 from igl_dist.data.targets import listing
 from igl_dist.model.file import FORMAT
-from igl_dist.trained import Model, load
+from igl_dist.trained import Model
 
 LISTED_INPUTS = 25
 SHADES = " .:-=+*#%@"
@@ -20,7 +20,7 @@ SHADES = " .:-=+*#%@"
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def command(model_path: str, as_json: bool) -> None:
     """Describe MODEL, a run folder or a model file, and show which inputs it uses."""
-    model = load(model_path)
+    model = open_model(model_path)
     facts = _facts(model)
     if as_json:
         click.echo(json.dumps(facts))

@@ -8,10 +8,9 @@ from typing import Any
 
 import click
 
-from igl_dist.cli.model_options import model_and_data, read_data
+from igl_dist.cli.model_options import model_and_data, open_model, read_data
 from igl_dist.data.cells import as_number
 from igl_dist.errors import InputError
-from igl_dist.trained import load
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -37,7 +36,7 @@ def command(
     \b
     igl predict runs/churn new.csv > predictions.csv
     """
-    model = load(model_path)
+    model = open_model(model_path)
     if with_probabilities and model.task != "classify":
         raise InputError("a regression model has no probabilities")
     opened = read_data(model, data, assignments, labelled=False)

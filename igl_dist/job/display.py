@@ -80,7 +80,9 @@ class Display:
         self._score = ""
 
     def _status(self, progress: Progress) -> str:
-        return f"wave {progress.wave}/{progress.planned_waves}  loss {progress.loss:.4f}{self._score}"
+        # A resumed fit that had already ended draws no batch, and so measures no loss.
+        loss = f"loss {progress.loss:.4f}" if progress.batch else "nothing left to train"
+        return f"wave {progress.wave}/{progress.planned_waves}  {loss}{self._score}"
 
 
 def score_name(problem: Problem) -> str:

@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 import igl_dist
+from igl_dist.cli.main import main
 from igl_dist.errors import InputError, JobError, TrainingStopped
 from igl_dist.job import train
 from igl_dist.job.recorder import Recorder
@@ -51,12 +52,29 @@ def test_a_longer_budget_equals_a_straight_run(run, tmp_path, changes, budget):
     assert_each_step_once(tmp_path / "run")
 
 
-def test_resume_starts_a_run_keeps_its_settings_and_leaves_a_finished_one_as_it_is(run, tmp_path):
+def test_resume_starts_a_run_keeps_its_settings_and_leaves_a_finished_one_as_it_is(run, tmp_path, capsys):
     first = run(REFIT | {"seed": 5}, resume=True)
     again = train(DATA, tmp_path / "run", resume=True, settings=ON_REFERENCE)
     for key in ("digest", "waves", "train_seconds", "stop_reason", "test_accuracy"):
         assert again[key] == first[key]
     assert_each_step_once(tmp_path / "run")
+    said = capsys.readouterr().err
+    assert "nothing left to train" in said and "loss 0.0000" not in said
+
+
+def test_commands_say_when_a_model_is_from_an_unfinished_run(run, signal_at, tmp_path, capsys):
+    def inspected():
+        capsys.readouterr()
+        with pytest.raises(SystemExit, match="0"):
+            main(["inspect", str(tmp_path / "run")])
+        return capsys.readouterr().err
+
+    signal_at(1)
+    with pytest.raises(TrainingStopped):
+        run()
+    assert "has not finished" in inspected()
+    run(resume=True)
+    assert inspected() == ""
 
 
 @pytest.mark.parametrize("changes", [{}, REFIT])
