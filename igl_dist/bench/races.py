@@ -122,7 +122,7 @@ def verdict(ours: Standing, theirs: Standing, peer: Peer) -> Row:
         # A peer that fell short in less time than the goal allows has settled nothing.
         met = (allowed is not None and bound <= allowed) or (None if theirs.seconds is None else False)
     goal = f"1/{peer.lead:g}" if peer.lead else peer.goal
-    return {"IGL's time over its": ratio, "goal": goal, "met": None if allowed is None else met}
+    return {"IGL's time / peer's": ratio, "goal": goal, "met": None if allowed is None else met}
 
 
 def compete(

@@ -56,7 +56,7 @@ def test_the_first_checkpoint_at_the_target_counts():
 )
 def test_verdicts(ours, theirs, aim, ratio, met):
     row = verdict(standing([ours]), standing([theirs]), Peer(kind="mlp", recipe={}, **aim))
-    assert (row["IGL's time over its"], row["met"]) == (ratio, met)
+    assert (row["IGL's time / peer's"], row["met"]) == (ratio, met)
 
 
 def test_the_shipped_races_are_valid():

@@ -67,6 +67,13 @@ def test_what_cannot_be_done_is_refused_before_anything_is_written(options, caus
     assert not (tmp_path / "out").exists()
 
 
+def test_an_onnx_file_name_does_not_quietly_get_c(tmp_path):
+    random_model(0, "image", "forest")[0].save(tmp_path / "model")
+    arguments = [str(tmp_path / "model"), "--out", str(tmp_path / "model.onnx")]
+    assert "add --format onnx" in str(CliRunner().invoke(command, arguments).exception)
+    assert CliRunner().invoke(command, [*arguments, "--format", "c"]).exit_code == 0
+
+
 @pytest.mark.parametrize(
     ("compiler", "cause"),
     [("false", "run on this computer"), ("true", "run on this computer"), ('"gcc', "CC is not a command")],
