@@ -24,6 +24,7 @@ from igl_dist.data.arrays import InMemory
 from igl_dist.data.cells import tidy
 from igl_dist.data.limits import MAX_CLASSES
 from igl_dist.data.preparation import prepare
+from igl_dist.data.targets import doubts
 from igl_dist.errors import InputError
 from igl_dist.job.fits import combined, second_fit
 from igl_dist.search.problem import Problem
@@ -123,7 +124,7 @@ class _Estimator(BaseEstimator):
         }
         settings = gather(self.config, (), plain)
         with closing(_open_device(JobOptions(**settings.get("job", {})))) as backend:
-            prepared = prepare(InMemory(inputs, targets, "X"), settings, backend=backend)
+            prepared = prepare(InMemory(inputs, targets, "X", coded=True), settings, backend=backend)
             if prepared.config.data.window and getattr(prepared.encoder.meter, "header", None):
                 raise InputError("an estimator predicts each row; train on a sensor log with igl_dist.train")
             for warning in prepared.warnings:
@@ -219,8 +220,10 @@ class IGLClassifier(ClassifierMixin, _Estimator):
             fixed["loss.class_weights"] = compute_class_weight(
                 self.class_weight, classes=classes, y=y
             ).tolist()
-        model = self._train(inputs, indices, fixed)
         labels = tuple(map(str, classes.tolist()))
+        for doubt in doubts("y", labels, np.bincount(indices)):
+            warnings.warn(doubt, stacklevel=2)
+        model = self._train(inputs, indices, fixed)
         self.classes_ = classes
         self.model_ = _naming(model, column=column, labels=labels, integer_labels=y.dtype.kind in "iu")
         return self

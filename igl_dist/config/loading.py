@@ -116,16 +116,27 @@ def _parse_assignment(assignment: str) -> tuple[str, Any]:
     key = key.strip()
     if not equals or not key:
         raise InputError(f"--set takes KEY=VALUE, such as model.trees=512, not {assignment!r}")
-    try:
-        value = tomllib.loads(f"value = {text}")["value"]
-    except (ValueError, RecursionError):
-        value = text  # A bare word needs no quotes.
-    if key in options() and options()[key].annotation == list[str] and not isinstance(value, list):
-        is_quoted = isinstance(value, str) and value != text
-        words = [value] if is_quoted else text.strip().removeprefix("[").removesuffix("]").split(",")
-        return key, [word.strip() for word in words if word.strip()]
+    if key in options() and options()[key].annotation == list[str]:
+        return key, _parse_words(text.strip())
+    value = _parse_value(text)
     is_text = key in options() and str in _types(key)
     return key, text if is_text and not isinstance(value, str | list) else value
+
+
+def _parse_value(text: str) -> Any:
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except (ValueError, RecursionError):
+        return text  # A bare word needs no quotes.
+
+
+def _parse_words(text: str) -> list[str]:
+    """A list of texts, with or without its brackets and quotes."""
+    inner = text[1:-1] if text.startswith("[") and text.endswith("]") else text
+    quoted = _parse_value(f"[{inner}]")
+    if isinstance(quoted, list) and all(isinstance(word, str) for word in quoted):
+        return quoted
+    return [word.strip() for word in inner.split(",") if word.strip()]
 
 
 def _types(key: str) -> tuple[Any, ...]:

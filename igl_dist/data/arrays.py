@@ -40,6 +40,7 @@ class InMemory:
     inputs: Any
     targets: Any = None
     name: str = "the data"
+    coded: bool = False  # the targets stand for labels that only the caller knows, so no message names one
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from igl_dist.data.cells import Cells, tidy
 from igl_dist.data.table import Table
 from igl_dist.data.targets import UNKNOWN, listing, match
 from igl_dist.errors import InputError
-from igl_dist.model.encoders.table import CategoryColumn, TableMeter
+from igl_dist.model.encoders.table import CategoryColumn, Column, NumberColumn, TableMeter
 
 # The first rows settle it for nearly every column, and cost little.
 GLANCE_ROWS = 1000
@@ -27,7 +27,9 @@ def match_columns(table: Table, meter: TableMeter, target: str | None) -> Table:
     empty = []
     for column in meter.columns:
         cells = table.columns[column.name]
-        if table.rows >= MIN_EMPTY_ROWS and _is_empty(cells.take(glance)) and _is_empty(cells):
+        if table.rows >= MIN_EMPTY_ROWS and all(
+            _is_empty(part, column) for part in (cells.take(glance), cells)
+        ):
             empty.append(column.name)
         elif isinstance(column, CategoryColumn) and (strays := _in_another_case(cells, column)):
             table.notes.append(
@@ -39,12 +41,16 @@ def match_columns(table: Table, meter: TableMeter, target: str | None) -> Table:
     return table
 
 
-def _is_empty(cells: Cells) -> bool:
-    parsed = cells.numbers()
+def _is_empty(cells: Cells, column: Column) -> bool:
+    if not isinstance(column, NumberColumn):
+        return cells.distinct()[1] == [""]
+    parsed = cells.dates() if column.date else cells.numbers()
     return not parsed.bad.any() and bool(np.isnan(parsed.values).all())
 
 
 def _in_another_case(cells: Cells, column: CategoryColumn) -> list[str]:
-    texts, known = cells.distinct()[1], {value.casefold() for value in column.values}
-    alike = [text for text in texts if tidy(text).casefold() in known]
+    """A model keeps only the values that it reads, so two spellings side by side may both be old."""
+    texts = cells.distinct()[1]
+    absent = {value.casefold() for value in set(column.values) - set(map(tidy, texts)) if len(value) > 1}
+    alike = [text for text in texts if tidy(text).casefold() in absent]
     return [text for text, index in zip(alike, match(alike, column.values), strict=True) if index == UNKNOWN]

@@ -15,6 +15,7 @@ from igl_dist.config import Config
 from igl_dist.config.defaults import refit_waves
 from igl_dist.config.loading import resolve
 from igl_dist.data import targets
+from igl_dist.data.arrays import InMemory
 from igl_dist.data.dataset import WHOLE, Dataset, Reading, Selection, Shard, as_rows
 from igl_dist.data.finishing import CALIBRATION_ROWS, calibrate, compact
 from igl_dist.data.plan import describe_config, describe_data, summarise_data
@@ -57,6 +58,9 @@ class Prepared:
         part = TrainingPart(data, settings, "valid" not in parts, backend)
         self.config = part.config()
         self.target, self.encoder = part.target, part.encoder(self.config)
+        coded = isinstance(parts["train"], InMemory) and parts["train"].coded
+        if self.target.task == "classify" and not (coded or isinstance(data, Synthetic)):
+            data.notes += targets.doubts_about(data)
         # The other parts are read as `eval` would read them.
         self._reading = Reading(self.config.data, self.encoder.meter, self.target)
         self.fingerprint = {"training data": _fingerprint(data)}

@@ -115,7 +115,10 @@ class Table:
         inputs = [name for name in header if name != target]
         for names in (header, inputs) if array_columns else (header, inputs, read):
             if len(names) == len(self.columns):
-                if len(names) < len(inputs):
+                # The second could as well be the columns that are read, and the target.
+                if len(names) < len(inputs) or (
+                    not array_columns and len(names) == len(inputs) == len(read) + 1
+                ):
                     self.notes.append(f"the unnamed columns of {self.name} are taken to be {listing(names)}")
                 return replace(self, columns=dict(zip(names, self.columns.values(), strict=True)), named=True)
         raise InputError(

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -44,12 +44,10 @@ def choose_task(cells: Cells) -> Task:
 
 
 def fit_classes(data: Dataset) -> Target:
-    codes, labels = _labels(data)
-    place = f"the target {data.target_column!r} of {data.name}" if data.target_column else data.name
+    labels, place = _labels(data)[1], _place(data)
     if len(labels) < 2:
         raise InputError(f"{place} has only one class, {labels[0]!r}; training needs at least two")
     limits.check(place, len(labels), limits.MAX_CLASSES, "classes")
-    data.notes += _doubts(place, labels, np.bincount(codes))
     by_value = not any(math.isnan(as_number(label)) for label in labels)
     return Target(
         task="classify",
@@ -59,7 +57,12 @@ def fit_classes(data: Dataset) -> Target:
     )
 
 
-def _doubts(place: str, labels: list[str], counts: NDArray[np.int64]) -> Iterator[str]:
+def doubts_about(data: Dataset) -> Iterator[str]:
+    codes, labels = _labels(data)
+    return doubts(_place(data), labels, np.bincount(codes))
+
+
+def doubts(place: str, labels: Sequence[str], counts: NDArray[np.int64]) -> Iterator[str]:
     """Labels that look like slips. Each is still a class."""
     spellings = Counter(label.casefold() for label in labels)
     # Single letters in both cases are an alphabet.
@@ -151,6 +154,10 @@ def _labels(data: Dataset) -> tuple[NDArray[np.int64], list[str]]:
         empty = codes == labels.index("")
         raise InputError(f"{_cell(data, int(empty.argmax()))}: the label is empty{remedy(empty)}")
     return codes, labels
+
+
+def _place(data: Dataset) -> str:
+    return f"the target {data.target_column!r} of {data.name}" if data.target_column else data.name
 
 
 def _cell(data: Dataset, row: int) -> str:

@@ -120,10 +120,12 @@ class TrainingPart:
             try:
                 fitted = fit_budgets(config, self.target.scores, self.encoder)
             except InputError:
-                # The least that would work is that of one tree, whose defaults may be others.
-                single = self._resolve(self._chosen | lowered | {"model.trees": 1}, config.data)
-                fit_budgets(single, self.target.scores, self.encoder)
-                raise
+                if config.model.trees == 1:
+                    raise
+                # The defaults of fewer trees may need less, and only one tree's need is the least.
+                lowered["model.trees"] = config.model.trees // 2
+                config = self._resolve(self._chosen | lowered, config.data)
+                continue
             before, after = (flatten(each.model_dump(mode="json")) for each in (config, fitted))
             if before == after:
                 return fitted

@@ -39,6 +39,22 @@ def test_a_column_that_has_changed_gets_a_warning(model, changed, note):
         model.predict(changed)
 
 
+@pytest.mark.parametrize("values", [["1,234", "2,345"], ["None", "Mild"], ["Basic", "BASIC"], ["g", "G"]])
+def test_categories_seen_in_training_get_no_note(values, tmp_path):
+    frame = pd.DataFrame({"code": values * 60, "label": ["yes", "no"] * 60})
+    frame.to_csv(tmp_path / "all.csv", index=False)
+    frame[::2].to_csv(tmp_path / "half.csv", index=False)
+    model = fit(tmp_path / "all.csv", {"data.categories": ["code"]})
+    assert model.read(tmp_path / "all.csv").notes == []
+    assert not any("empty" in note for note in model.read(tmp_path / "half.csv").notes)
+
+
+def test_unnamed_columns_that_could_be_taken_two_ways_get_a_warning():
+    model = fit(FRAME.assign(id=range(len(FRAME)))[["id", "price", "town", "label"]])
+    with pytest.warns(UserWarning, match="taken to be 'id', 'price', 'town'"):
+        model.predict(np.ones((2, 3)))
+
+
 def test_all_missing_columns_are_named(model):
     with pytest.raises(InputError, match=r"no column 'price' .*as it does 'town'"):
         model.predict(pd.DataFrame({"other": [1]}))
@@ -92,6 +108,9 @@ def test_bare_texts_serve_a_model_that_reads_only_its_text_column():
         ("3", ["3"]),
         ('"a, b"', ["a, b"]),
         ('["a, b", "c"]', ["a, b", "c"]),
+        ('"a","b"', ["a", "b"]),
+        ("speed [m/s]", ["speed [m/s]"]),
+        ("[3,4]", ["3", "4"]),
         ("", []),
     ],
 )

@@ -143,6 +143,12 @@ def test_values_given_to_the_classifier_are_pointed_to_the_regressor():
         IGLClassifier().fit(np.arange(2000)[:, None], np.arange(2000))
 
 
+def test_a_lone_class_is_named_by_its_label():
+    with pytest.warns(UserWarning, match="single sample") as caught:
+        IGLClassifier(**QUICK).fit(np.arange(201)[:, None], [1, 2] * 100 + [3])
+    assert [str(warning.message)[-3:] for warning in caught] == ["'3'"]
+
+
 def test_an_unknown_setting_is_named():
     with pytest.raises(InputError, match=r"did you mean 'augment\.noise'"):
         IGLRegressor(settings={"augment.nose": 1}).fit([[0], [1]], [0, 1])

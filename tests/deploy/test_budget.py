@@ -107,13 +107,14 @@ def test_an_impossible_budget_is_refused_with_the_smallest_that_works(name, opti
     assert prepare(source[0], config.model_dump(mode="json")).config == config
 
 
-def test_the_smallest_budget_works_where_the_defaults_change_with_the_trees():
+@pytest.mark.parametrize("chosen", [{}, {"model.depth": 1}, {"model.depth": 2}, {"model.depth": 4}])
+def test_the_smallest_budget_works_where_the_defaults_change_with_the_trees(chosen):
     random = np.random.default_rng(0)
     images = random.integers(0, 256, (200, 28, 28), dtype=np.uint8), np.arange(200) % 10
     with pytest.raises(InputError, match="too small") as refusal:
-        prepare(images, {"model.max_bytes": 10})
+        prepare(images, chosen | {"model.max_bytes": 10})
     smallest = int(re.search(r"would work is (\d+)", str(refusal.value))[1])
-    assert prepare(images, {"model.max_bytes": smallest}).config.model.trees == 1
+    assert prepare(images, chosen | {"model.max_bytes": smallest}).config.model.trees == 1
 
 
 def test_a_ram_budget_narrows_layers_and_shortens_frames(tmp_path):
