@@ -149,8 +149,7 @@ class Model:
     def channel_use(self) -> NDArray[np.int64]:
         """How many node inputs and readout rows read each channel. A shared tree counts at every position."""
         graph, sharing = self.network.graph, self.network.sharing
-        weighted = graph.parameters[graph.parameter_rows, :2] != 0
-        signals = np.concatenate([graph.sources[weighted], graph.outputs])
+        signals = graph.reads()
         counts = np.bincount(signals[signals < graph.inputs], minlength=graph.inputs)
         if sharing is None:
             return counts

@@ -60,9 +60,8 @@ def forest_costs(search: ForestSearch, samples_by_wave: list[float]) -> dict[str
     versions = [1 if (wave + 1) * width <= trees else 2 for wave in range(waves - 1) if wave + 1 not in fills]
     scored_trees = sum(forward_trees) + width * sum(versions)
     read = _channels_read(search, width)
-    scored_rows = sum(min(read * count / width, pool.channels) for count in forward_trees) + read * len(
-        versions
-    )
+    forward_rows = sum(min(read * count / width, pool.channels) for count in forward_trees)
+    scored_rows = forward_rows + read * len(versions)
     scorings = len(versions) + sum(count > 0 for count in forward_trees)
     packed_rows = pool.channels * scale.bit_length() / 8
     rounds = options.commit_rounds + options.readout_rounds

@@ -1,8 +1,6 @@
 """What the commands that run a model on data share."""
 
-import json
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +9,7 @@ import click
 from igl_dist.config.loading import flatten, gather
 from igl_dist.data.dataset import Dataset
 from igl_dist.errors import InputError
-from igl_dist.runs import files
+from igl_dist.runs.heartbeat import read_heartbeat
 from igl_dist.trained import Model, load
 
 READING_KEYS = tuple(
@@ -45,12 +43,11 @@ def model_and_data(command: Callable[..., None]) -> Callable[..., None]:
 def open_model(path: str | Path) -> Model:
     """Warns if it is that of a run which has not reached its end."""
     model = load(path)
-    with suppress(OSError, ValueError, LookupError, TypeError):  # A model needs no heartbeat beside it.
-        if json.loads(Path(path, files.HEARTBEAT).read_bytes())["state"] != "finished":
-            click.echo(
-                f"Warning: the run {printable(str(path))} has not finished, so this is its best model so far",
-                err=True,
-            )
+    if (beat := read_heartbeat(Path(path))) and beat["state"] != "finished":
+        click.echo(
+            f"Warning: the run {printable(str(path))} has not finished, so this is its best model so far",
+            err=True,
+        )
     return model
 
 

@@ -20,8 +20,7 @@ def compact(network: Network, encoder: Encoder) -> tuple[Network, Encoder]:
     if network.sharing or encoder.meter.kind == "image":
         return network, encoder
     graph = network.graph
-    weighted = graph.parameters[graph.parameter_rows, :2] != 0
-    signals = np.union1d(graph.sources[weighted], graph.outputs)
+    signals = np.unique(graph.reads())
     used = signals[signals < graph.inputs].tolist() or [0]
     renumbered = np.arange(graph.inputs + graph.nodes, dtype=np.int32) - np.int32(graph.inputs - len(used))
     renumbered[: graph.inputs] = 0  # An input of weight 0 may read any channel.

@@ -5,7 +5,6 @@ import numpy as np
 from igl_dist.data.cells import Cells, tidy
 from igl_dist.data.table import Table
 from igl_dist.data.targets import UNKNOWN, listing, match
-from igl_dist.errors import InputError
 from igl_dist.model.encoders.table import CategoryColumn, Column, NumberColumn, TableMeter
 
 # The first rows settle it for nearly every column, and cost little.
@@ -21,7 +20,7 @@ def match_columns(table: Table, meter: TableMeter, target: str | None) -> Table:
     missing = [name for name in read if table.find(name) is None]
     if missing:
         others = f", as it does {listing(missing[1:])}" if missing[1:] else ""
-        raise InputError(table.lack_of(missing[0], f"which the model reads{others}"))
+        table.require(missing[0], f"which the model reads{others}")
 
     glance = np.arange(min(table.rows, GLANCE_ROWS))
     empty = []

@@ -58,9 +58,8 @@ class Prepared:
         part = TrainingPart(data, settings, "valid" not in parts, backend)
         self.config = part.config()
         self.target, self.encoder = part.target, part.encoder(self.config)
-        coded = isinstance(parts["train"], InMemory) and parts["train"].coded
-        if self.target.task == "classify" and not (coded or isinstance(data, Synthetic)):
-            data.notes += targets.doubts_about(data)
+        if not (isinstance(parts["train"], InMemory) and parts["train"].coded):
+            data.notes += part.doubts
         # The other parts are read as `eval` would read them.
         self._reading = Reading(self.config.data, self.encoder.meter, self.target)
         self.fingerprint = {"training data": _fingerprint(data)}

@@ -57,14 +57,11 @@ class Table:
     def require(self, wanted: str, role: str) -> str:
         if (found := self.find(wanted)) is not None:
             return found
-        raise InputError(self.lack_of(wanted, role))
-
-    def lack_of(self, wanted: str, role: str) -> str:
         alike = [name for name in self.columns if name.casefold() == wanted.casefold()]
         hint = f"did you mean {alike[0]!r}?" if alike else f"it has {listing(self.columns, 20)}"
         if not self.named and self.from_file:
             hint += ". Its first row looks like data; if that is the header, use --set data.header=true"
-        return f"{self.name} has no column {wanted!r} ({role}); {hint}"
+        raise InputError(f"{self.name} has no column {wanted!r} ({role}); {hint}")
 
     def target(self, options: DataOptions) -> str:
         """The column to predict."""
@@ -115,10 +112,8 @@ class Table:
         inputs = [name for name in header if name != target]
         for names in (header, inputs) if array_columns else (header, inputs, read):
             if len(names) == len(self.columns):
-                # The second could as well be the columns that are read, and the target.
-                if len(names) < len(inputs) or (
-                    not array_columns and len(names) == len(inputs) == len(read) + 1
-                ):
+                could_be_read_and_target = not array_columns and len(names) == len(inputs) == len(read) + 1
+                if len(names) < len(inputs) or could_be_read_and_target:
                     self.notes.append(f"the unnamed columns of {self.name} are taken to be {listing(names)}")
                 return replace(self, columns=dict(zip(names, self.columns.values(), strict=True)), named=True)
         raise InputError(

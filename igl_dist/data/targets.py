@@ -44,7 +44,7 @@ def choose_task(cells: Cells) -> Task:
 
 
 def fit_classes(data: Dataset) -> Target:
-    labels, place = _labels(data)[1], _place(data)
+    labels, place = _labels(data)[1], place_of(data)
     if len(labels) < 2:
         raise InputError(f"{place} has only one class, {labels[0]!r}; training needs at least two")
     limits.check(place, len(labels), limits.MAX_CLASSES, "classes")
@@ -55,11 +55,6 @@ def fit_classes(data: Dataset) -> Target:
         labels=tuple(sorted(labels, key=lambda label: (as_number(label) if by_value else 0, label))),
         integer_labels=isinstance(data.truth, NumberCells) and data.truth.values.dtype.kind in "iu",
     )
-
-
-def doubts_about(data: Dataset) -> Iterator[str]:
-    codes, labels = _labels(data)
-    return doubts(_place(data), labels, np.bincount(codes))
 
 
 def doubts(place: str, labels: Sequence[str], counts: NDArray[np.int64]) -> Iterator[str]:
@@ -156,7 +151,7 @@ def _labels(data: Dataset) -> tuple[NDArray[np.int64], list[str]]:
     return codes, labels
 
 
-def _place(data: Dataset) -> str:
+def place_of(data: Dataset) -> str:
     return f"the target {data.target_column!r} of {data.name}" if data.target_column else data.name
 
 

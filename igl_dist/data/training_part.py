@@ -35,6 +35,7 @@ class TrainingPart:
         self.data, self._backend = data, backend
         self._chosen = flatten(settings)
         self._meters: dict[tuple[Any, ...], Meter] = {}
+        self.doubts: list[str] = []  # about the labels
         self._early = config = resolve(settings, size_defaults(data.rows))
         self._grid = config.model.topology == "conv"
 
@@ -49,6 +50,7 @@ class TrainingPart:
         else:
             self.target = targets.fit_classes(data)
             strata = targets.encode(data, self.target)
+            self.doubts += targets.doubts(targets.place_of(data), self.target.labels, np.bincount(strata))
         self.training, self.held = data.split(share * splits, strata, make_key(config.seed, Stream.SPLIT))
         if share * splits and not len(self.held):
             data.notes.append(f"{data.name} has too few samples or groups to hold any out for validation")

@@ -52,6 +52,10 @@ class Graph:
     def nodes(self) -> int:
         return len(self.parameter_rows)
 
+    def reads(self) -> NDArray[np.int32]:
+        """The signal behind each output, and behind each node input whose weight is not 0."""
+        return np.concatenate([self.sources[self.parameters[self.parameter_rows, :2] != 0], self.outputs])
+
     def depths(self) -> NDArray[np.int32]:
         """Each node's level: 1 + the highest level among its sources, inputs being level 0."""
         # A forest, however large, settles in a few passes. A deep graph is walked node by node.

@@ -1,5 +1,6 @@
 """heartbeat.json, by which a reader tells a running job from one that crashed."""
 
+import json
 import os
 import queue
 import socket
@@ -16,6 +17,20 @@ BEAT_SECONDS = 1.0
 # A job may be failing because its disk hangs, and must still end.
 FAILURE_SECONDS = 10.0
 Ending = Literal["finished", "stopped", "failed"]
+
+
+def read_heartbeat(folder: Path) -> dict[str, Any]:
+    """The latest beat's state, host, pid and time. Empty if there is none, or it is damaged."""
+    try:
+        beat = json.loads((folder / files.HEARTBEAT).read_bytes())
+        return {
+            "state": beat["state"],
+            "host": beat["host"],
+            "pid": int(beat["pid"]),
+            "time": float(beat["time"]),
+        }
+    except (OSError, ValueError, KeyError, TypeError):
+        return {}
 
 
 class Heartbeat:

@@ -5,16 +5,15 @@ within one host, so a heartbeat that still beats counts as a lock too.
 """
 
 import errno
-import json
 import socket
 import time
 from pathlib import Path
-from typing import Any
 
 import psutil
 
 from igl_dist.errors import InputError
 from igl_dist.runs import files
+from igl_dist.runs.heartbeat import read_heartbeat
 
 # The ranks of a killed job may outlive its launcher by a moment.
 DYING_SECONDS = 1.0
@@ -58,7 +57,7 @@ class FolderLock:
             time.sleep(POLL_SECONDS)
 
     def _wait_for_silence(self, has_file_lock: bool) -> None:
-        beat = self._heartbeat()
+        beat = read_heartbeat(self._folder)
         if beat.get("state") != "running":
             return
         if beat["host"] == socket.gethostname() and (has_file_lock or not psutil.pid_exists(beat["pid"])):
@@ -68,24 +67,12 @@ class FolderLock:
         deadline = time.monotonic() + SILENCE_SECONDS
         while time.monotonic() < deadline:
             time.sleep(POLL_SECONDS)
-            if (latest := self._heartbeat()) != beat:
+            if (latest := read_heartbeat(self._folder)) != beat:
                 if latest.get("state") == "running":
                     raise self._in_use()
                 return
 
-    def _heartbeat(self) -> dict[str, Any]:
-        try:
-            beat = json.loads((self._folder / files.HEARTBEAT).read_bytes())
-            return {
-                "state": beat["state"],
-                "host": beat["host"],
-                "pid": int(beat["pid"]),
-                "time": float(beat["time"]),
-            }
-        except (OSError, ValueError, KeyError, TypeError):
-            return {}
-
     def _in_use(self) -> InputError:
-        beat = self._heartbeat()
+        beat = read_heartbeat(self._folder)
         owner = f" (pid {beat['pid']} on {beat['host']})" if beat.get("state") == "running" else ""
         return InputError(f"another job{owner} is writing {self._folder}. Stop it, or choose another --out")
