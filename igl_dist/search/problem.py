@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from igl_dist.backends.resident import Resident
 from igl_dist.model.channels import ChannelMap
 
 Task = Literal["classify", "regress"]
@@ -27,6 +28,7 @@ class Samples:
     total: int
     weights: NDArray[np.int32] | None = None  # [rows], from 1 to FULL_WEIGHT; None if all are alike
     offsets: NDArray[np.int32] | None = None  # [rows, scores]: the scores of the model that is continued
+    resident: Resident | None = None  # holds the rows in place of `measurements`, which then has none
 
     def take(self, rows: slice) -> "Samples":
         """Some rows of the only shard."""

@@ -54,7 +54,7 @@ def channel_lottery(problem: Problem, exchange: Exchange) -> NDArray[np.int32]:
         else below(0, np.arange(SURVEY_ROWS), train.total)
     )
     own = picks[(picks >= train.first) & (picks < train.first + len(train.targets))] - train.first
-    levels = problem.channels.levels(train.measurements[own])
+    levels = problem.channels.levels((train.resident or train.measurements)[own])
     moments = [
         levels.sum(axis=0, dtype=np.int64),
         np.square(levels, dtype=np.uint16).sum(axis=0, dtype=np.int64),

@@ -70,7 +70,8 @@ def draw_candidates(
             functions.parameters[usable[below(node_key, draws[:, 1:], len(usable))]].astype(np.int8),
             np.ones((count, scale), np.uint16),
         )
-        sums = np.empty((len(images), branch.features), np.uint16)
+        sums = backend.zeros((len(images), branch.features), np.uint16)
         maps_on(backend)(backend, branch).run(images, plain_views(np.arange(len(images))), sums)
-        branches.append(replace(branch, cuts=cuts_at(sums.T.reshape(count, -1), even_shares(scale))))
+        by_tree = backend.download(sums).T.reshape(count, -1)
+        branches.append(replace(branch, cuts=cuts_at(by_tree, even_shares(scale))))
     return Stack(tuple(branches))

@@ -5,12 +5,15 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from igl_dist.backends.resident import Resident
 from igl_dist.config import Config
 from igl_dist.families.stack.maps.contract import VIEW_FIELDS, Views, plain_views
 from igl_dist.families.stack.options import StackOptions
 from igl_dist.model.channels import ChannelMap
 from igl_dist.model.hashing import Stream, below, draw, make_key
 from igl_dist.search.problem import Samples
+
+Features = Resident | NDArray[np.uint8]
 
 
 def feature_channels(features: int, scale: int) -> ChannelMap:
@@ -24,18 +27,18 @@ def own_rows(samples: Samples, rows: NDArray[np.int64]) -> tuple[NDArray[np.int6
     return rows[start:stop] - samples.first, start
 
 
+def holding(samples: Samples, features: Features) -> Samples:
+    if isinstance(features, Resident):
+        return replace(samples, measurements=np.empty((0, features.shape[1]), np.uint8), resident=features)
+    return replace(samples, measurements=features)
+
+
 def with_features(
-    samples: Samples, own: NDArray[np.integer], features: NDArray[np.uint8], first: int, total: int
+    samples: Samples, own: NDArray[np.integer], features: Features, first: int, total: int
 ) -> Samples:
     weights = None if samples.weights is None else samples.weights[own]
-    return replace(
-        samples,
-        measurements=features,
-        targets=samples.targets[own],
-        first=first,
-        total=total,
-        weights=weights,
-    )
+    rows = replace(samples, targets=samples.targets[own], first=first, total=total, weights=weights)
+    return holding(rows, features)
 
 
 def varied_views(samples: Samples, config: Config, image: tuple[int, int, int], mirror: bool) -> Views:

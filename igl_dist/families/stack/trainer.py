@@ -16,10 +16,10 @@ from igl_dist.config import Config
 from igl_dist.families.forest.search import ForestSearch
 from igl_dist.families.stack import audition
 from igl_dist.families.stack.candidates import draw_candidates, survey
-from igl_dist.families.stack.maps import stack_levels
+from igl_dist.families.stack.maps import stack_rows
 from igl_dist.families.stack.maps.contract import IMAGE, Views, plain_views
 from igl_dist.families.stack.options import StackOptions
-from igl_dist.families.stack.rows import feature_channels, own_rows, varied_views, with_features
+from igl_dist.families.stack.rows import feature_channels, holding, own_rows, varied_views, with_features
 from igl_dist.model.file import network_of, network_tensors
 from igl_dist.model.network import Network
 from igl_dist.model.stack import Stack
@@ -31,8 +31,6 @@ from igl_dist.search.trainer import Trainer
 from igl_dist.search.validation import Standing
 
 JUDGES = "judges/"
-# A request to stop is looked for after so many copies.
-VIEWS_PER_PASS = 1 << 14
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +118,7 @@ class StackTrainer:
     def _open(self, stack: Stack, train: Samples, config: Config, state: TrainingState | None) -> None:
         valid = self._problem.valid
         with self._charged("evaluation"):
-            valid = replace(valid, measurements=stack_levels(self._backend, stack, valid.measurements))
+            valid = holding(valid, stack_rows(self._backend, stack, valid.measurements))
         channels = feature_channels(stack.features, stack.scale)
         problem = replace(self._problem, channels=channels, train=train, valid=valid, image=None)
         if limit := config.stop.max_seconds:
@@ -138,7 +136,7 @@ class StackTrainer:
         rows = audition.split_rows(train.total)[0]
         own, first = own_rows(train, rows)
         with self._charged("train"):
-            features = stack_levels(self._backend, self._candidates, train.measurements, plain_views(own))
+            features = stack_rows(self._backend, self._candidates, train.measurements, plain_views(own))
         train = with_features(train, own, features, first, len(rows))
         self._open(self._candidates, train, audition.judges_config(self._config), state)
 
@@ -180,12 +178,9 @@ class StackTrainer:
         train, copies = self._problem.train, self._config.augment.copies
         stack = self._candidates.keep(self._kept(verdict.judges))
         views: Views = varied_views(train, self._config, self._image, verdict.mirror)
-        features = np.empty((len(views), stack.features), np.uint8)
-        for start in range(0, len(views), VIEWS_PER_PASS):
-            if self._requested and not patient:
-                break
-            part = slice(start, start + VIEWS_PER_PASS)
-            features[part] = stack_levels(self._backend, stack, train.measurements, views[part])
+        features = stack_rows(
+            self._backend, stack, train.measurements, views, lambda: self._requested and not patient
+        )
         return stack, with_features(
             train, views[:, IMAGE], features, train.first * copies, train.total * copies
         )

@@ -83,7 +83,7 @@ class Pool(Kernels):
         self.span = slice(*backend.span(layout.slots, part))
         self.keys = controls.reserve(3)  # key of the groups' order, turn within a group, augmentation key
 
-        self.measurements = self.hold(rows.measurements)
+        self.measurements = rows.resident.rows if rows.resident else self.hold(rows.measurements)
         self.row_targets = backend.upload_constant(rows.targets)
         self.source_of = backend.upload(channels.source_of)
         self.table_of = backend.upload(channels.table_of)

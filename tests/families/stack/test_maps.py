@@ -50,11 +50,11 @@ def test_every_backend_gives_the_reference_features(backend, name, monkeypatch):
     for branch in stack.branches:
         maps = [maps_on(opened)(opened, branch) for opened in map(make_backend, ("reference", backend))]
         for kind in (np.uint8, np.uint16):
-            expected, found = np.empty((2, len(views), branch.features), kind)
-            maps[0].run(images, views, expected)
-            maps[1].run(images, views, found)
+            expected, found = (each.backend.zeros((len(views), branch.features + 3), kind) for each in maps)
+            maps[0].run(images, views, expected, 2)
+            maps[1].run(images, views, found, 2)
             assert len(np.unique(expected)) > stack.scale
-            np.testing.assert_array_equal(found, expected)
+            np.testing.assert_array_equal(maps[1].backend.download(found), expected)
 
 
 @pytest.mark.parametrize("name", SHAPES)

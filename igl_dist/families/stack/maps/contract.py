@@ -1,12 +1,11 @@
 """What the kernels of a branch must do. `model/stack` and `reference.py` define the arithmetic."""
 
 from abc import abstractmethod
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from igl_dist.backends.base import Backend, Kernels
+from igl_dist.backends.base import Array, Backend, Kernels
 from igl_dist.model.stack.branch import Branch
 
 # A *view* is one row of integers: which image, how it is moved, and a square hole that is cut into it.
@@ -30,5 +29,5 @@ class Maps(Kernels):
         self.prepare()
 
     @abstractmethod
-    def run(self, images: NDArray[np.uint8], views: Views, target: NDArray[Any]) -> None:
-        """Fill `target` [views, features], on the host: with levels, or if it is UINT16 with the sums."""
+    def run(self, images: NDArray[np.uint8], views: Views, target: Array, first: int = 0) -> None:
+        """Set the columns of `target` from `first` on: to levels, or if it is UINT16 to the sums."""

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from igl_dist.backends.base import Array
 from igl_dist.backends.cpu.arithmetic import node_output
 from igl_dist.backends.cpu.backend import CpuBackend
 from igl_dist.backends.cpu.jit import Value, inlined, kernel
@@ -163,7 +164,8 @@ class CpuMaps(Maps):
         taps, positions = geometry.tap_offsets()[branch.taps] * LANES, geometry.cell_positions() * LANES
         self._trees = taps, branch.nodes.astype(np.int16, order="C"), branch.cuts.copy(), positions
 
-    def run(self, images: NDArray[np.uint8], views: Views, target: NDArray[Any]) -> None:
+    def run(self, images: NDArray[np.uint8], views: Views, target: Array, first: int = 0) -> None:
+        target = target[:, first : first + self.branch.features]
         readable = np.ascontiguousarray(images).view()
         readable.flags.writeable = False  # or Numba would compile a second kernel for images that are so
         self.backend.spread(self._run_share, -(-len(views) // LANES), readable, views, target)

@@ -2,11 +2,11 @@
 
 from math import prod
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from igl_dist.backends.base import Array
 from igl_dist.backends.cuda.backend import CudaBackend, blocks_for
 from igl_dist.families.stack.maps.contract import HOLE_GREY, IMAGE, Maps, Views
 from igl_dist.model.stack import front
@@ -37,17 +37,16 @@ class CudaMaps(Maps):
             self.backend.upload(table.astype(np.int32)) for table in (*tables, *trees)
         )
 
-    def run(self, images: NDArray[np.uint8], views: Views, target: NDArray[Any]) -> None:
+    def run(self, images: NDArray[np.uint8], views: Views, target: Array, first: int = 0) -> None:
         backend, module, geometry = self.backend, self._module, self.branch.geometry
         places, features = prod(geometry.size), self.branch.features
-        fitting = BYTES_PER_PASS // (2 * prod(geometry.frame) + features * target.itemsize) // THREADS
+        fitting = BYTES_PER_PASS // (2 * prod(geometry.frame)) // THREADS
         pitch = THREADS * max(min(fitting, blocks_for(len(views), THREADS), MAX_BLOCKS), 1)
         tones = backend.zeros((geometry.image[0] * places, pitch), np.int16)
         steps, frame = (
             backend.zeros((places, pitch), np.int16),
             backend.zeros((*geometry.frame, pitch), np.uint8),
         )
-        result = backend.zeros((pitch, features), target.dtype)
         for start in range(0, len(views), pitch):
             part = views[start : start + pitch].copy()
             needed, part[:, IMAGE] = np.unique(part[:, IMAGE], return_inverse=True)
@@ -69,6 +68,6 @@ class CudaMaps(Maps):
             )
             backend.launch(
                 module, "pool_trees", (features, blocks_for(count, THREADS * VIEWS_PER_WORD)), THREADS,
-                result, count, int(target.dtype == np.uint16), frame, pitch // VIEWS_PER_WORD, *self._trees,
+                target[start:], target.shape[1], first, count, int(target.dtype == np.uint16),
+                frame, pitch // VIEWS_PER_WORD, *self._trees,
             )  # fmt: skip
-            target[start : start + count] = backend.download(result[:count])

@@ -94,8 +94,9 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 
 // A block has one feature, and a thread four views. Blocks that run together share a cell, and so its frame.
 extern "C" __global__ void __launch_bounds__(THREADS)
-    pool_trees(unsigned char* __restrict__ target, int count, int gives_sums, const unsigned* __restrict__ frame,
-               int words, const int* __restrict__ taps, const int* __restrict__ parameters,
+    pool_trees(unsigned char* __restrict__ target, int width, int first, int count, int gives_sums,
+               const unsigned* __restrict__ frame, int words,
+               const int* __restrict__ taps, const int* __restrict__ parameters,
                const int* __restrict__ cuts, const int* __restrict__ positions) {
     const int trees = gridDim.x / CELLS, tree = blockIdx.x % trees, cell = blockIdx.x / trees;
     const int word = blockIdx.y * THREADS + threadIdx.x;
@@ -120,7 +121,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     }
     for (int view = 0; view < min(4, count - 4 * word); ++view) {
         const int total = (view & 1 ? odd : even) >> 16 * (view / 2) & 0xFFFF;
-        const long long at = (long long)(4 * word + view) * gridDim.x + tree * CELLS + cell;
+        const long long at = (long long)(4 * word + view) * width + first + tree * CELLS + cell;
         int level = 0;
 #pragma unroll
         for (int cut = 0; cut < SCALE; ++cut) level += total >= cuts[tree * SCALE + cut];

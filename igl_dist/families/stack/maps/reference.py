@@ -1,10 +1,9 @@
 """A branch in NumPy."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
+from igl_dist.backends.base import Array
 from igl_dist.families.stack.maps.contract import HOLE_GREY, Maps, Views
 
 VIEWS_PER_PASS = 256
@@ -27,8 +26,8 @@ def viewed(images: NDArray[np.uint8], views: Views) -> NDArray[np.uint8]:
 
 
 class ReferenceMaps(Maps):
-    def run(self, images: NDArray[np.uint8], views: Views, target: NDArray[Any]) -> None:
-        branch = self.branch
+    def run(self, images: NDArray[np.uint8], views: Views, target: Array, first: int = 0) -> None:
+        branch, target = self.branch, target[:, first : first + self.branch.features]
         measure = branch.sums if target.dtype == np.uint16 else branch.levels
         for start in range(0, len(views), VIEWS_PER_PASS):
             part = views[start : start + VIEWS_PER_PASS]
