@@ -19,7 +19,6 @@ from igl_dist.data.signals import framing
 from igl_dist.data.signals.recordings import Recording, Recordings, as_integers, frame_engine
 from igl_dist.data.signals.resampling import resample, resample_span, resampled_steps, saturate, usual_rate
 from igl_dist.errors import InputError
-from igl_dist.model.encoders import sound_map
 from igl_dist.model.encoders.numbers import MAX_VALUE
 from igl_dist.model.encoders.signal import Axis, SignalMeter
 
@@ -135,7 +134,9 @@ class SoundFiles(Recordings):
 
     def logs(self, meter: SignalMeter, rows: Rows, backend: Backend | None) -> NDArray[np.int32]:
         """`meter.logs` of these rows, which may repeat."""
-        if (bare := meter.model_copy(update={"knots": ()})) != self._logs_of or not self._keeps_logs:
+        if (
+            bare := meter.model_copy(update={"knots": (), "plain": False})
+        ) != self._logs_of or not self._keeps_logs:
             self._logs_of, self._logs = bare, {}
         if new := sorted(set(rows.tolist()) - self._logs.keys()):
             logs = meter.logs(self.inputs(meter, np.array(new)), frame_engine(backend))
@@ -144,7 +145,7 @@ class SoundFiles(Recordings):
 
     def features(self, meter: SignalMeter, rows: Rows, backend: Backend | None) -> NDArray[np.signedinteger]:
         if meter.mapped:
-            return sound_map.features(self.logs(meter, rows, backend))
+            return meter.map_features(self.logs(meter, rows, backend))
         return super().features(meter, rows, backend)
 
 

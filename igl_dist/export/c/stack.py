@@ -6,7 +6,8 @@ from igl_dist.model.stack.geometry import MAX_PATCH
 
 
 def macros(stack: Stack) -> dict[str, int]:
-    return front.macros(stack.image) | {"MAX_PATCH": MAX_PATCH, "TONE_ROWS": TONE_ROWS}
+    edges = {} if stack.sound else front.macros(stack.image) | {"TONE_ROWS": TONE_ROWS}
+    return edges | {"FILTERS": stack.branches[0].geometry.filters, "MAX_PATCH": MAX_PATCH}
 
 
 def branch_fields(stack: Stack, offsets: dict[str, int]) -> list[dict[str, int]]:

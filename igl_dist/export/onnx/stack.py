@@ -12,7 +12,8 @@ from igl_dist.model.stack.geometry import Geometry
 def add_patches(builder: Builder, branch: Branch, pixels: str) -> str:
     """[samples, taps, positions], cell by cell, from INT32 [samples, pixels]."""
     geometry = branch.geometry
-    levels = _count_cuts(builder, branch.front_cuts, _responses(builder, geometry, pixels))
+    responses = (_sound_responses if geometry.sound else _responses)(builder, geometry, pixels)
+    levels = _count_cuts(builder, branch.front_cuts, responses)
     planes = builder.reshape(levels, 0, geometry.filters, *geometry.size)
     margin = builder.constant([0, 0, geometry.padding, geometry.padding] * 2, np.int64)
     frame = builder.reshape(builder.apply("Pad", planes, margin), 0, -1)
@@ -43,13 +44,31 @@ def _neighbours(geometry: Geometry, down: int, across: int) -> NDArray[np.intp]:
     return np.ravel_multi_index((rows + down, columns + across), geometry.size, mode="clip")
 
 
-def _responses(builder: Builder, geometry: Geometry, pixels: str) -> str:
-    """[samples, filters, places]. Nothing that is divided is negative, so Div rounds down."""
-    (planes, *full), (height, width), shrink = geometry.image, geometry.size, geometry.shrink
-    places = np.arange(full[0] * full[1]).reshape(full)[: height * shrink, : width * shrink]
-    boxes = places.reshape(height, shrink, width, shrink).swapaxes(1, 2).reshape(height * width, -1)
+def _shrunk(builder: Builder, geometry: Geometry, pixels: str) -> str:
+    """[samples, planes, places]. Nothing that is divided in this file is negative, so Div rounds down."""
+    (planes, *full), (height, width), (down, across) = geometry.image, geometry.size, geometry.box
+    places = np.arange(full[0] * full[1]).reshape(full)[: height * down, : width * across]
+    boxes = places.reshape(height, down, width, across).swapaxes(1, 2).reshape(height * width, -1)
     sums = _sum(builder, builder.gather(builder.reshape(pixels, 0, planes, -1), boxes, axis=2), axis=3)
-    means, mix = builder.apply("Div", sums, builder.constant(shrink**2)), front.mixing(planes)
+    return builder.apply("Div", sums, builder.constant(down * across))
+
+
+def _sound_responses(builder: Builder, geometry: Geometry, maps: str) -> str:
+    """[samples, filters, places]."""
+    tones, (rows, segments) = _shrunk(builder, geometry, maps), geometry.size
+    sums = _sum(builder, builder.reshape(tones, 0, 1, rows, segments), axis=3)
+    means = builder.apply("Div", sums, builder.constant(segments))
+    planes = [builder.apply("Sub", tones, builder.gather(means, np.arange(rows).repeat(segments), axis=2))]
+    for down, across in ((0, 1), (0, -1), (1, 0), (-1, 0)):
+        ends = (_neighbours(geometry, side * down, side * across) for side in (1, -1))
+        planes.append(builder.apply("Sub", *(builder.gather(tones, end, axis=2) for end in ends)))
+    return builder.apply("Max", builder.apply("Concat", *planes, axis=1), builder.constant(0))
+
+
+def _responses(builder: Builder, geometry: Geometry, pixels: str) -> str:
+    """[samples, filters, places]."""
+    planes = geometry.image[0]
+    means, mix = _shrunk(builder, geometry, pixels), front.mixing(planes)
     mixed = builder.apply("MatMul", builder.constant(mix[:, :-1]), means)
     tones = builder.apply("Add", mixed, builder.constant(mix[:, -1:]))
     tones = builder.apply("Div", tones, builder.constant(1 << front.MIX_BITS))

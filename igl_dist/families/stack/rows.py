@@ -9,9 +9,10 @@ from igl_dist.backends.resident import Resident
 from igl_dist.config import Config
 from igl_dist.families.stack.maps.contract import VIEW_FIELDS, Views, plain_views
 from igl_dist.families.stack.options import StackOptions
+from igl_dist.families.stack.speech import varied_clips
 from igl_dist.model.channels import ChannelMap
 from igl_dist.model.hashing import Stream, below, draw, make_key
-from igl_dist.search.problem import Samples
+from igl_dist.search.problem import Problem, Samples
 
 Features = Resident | NDArray[np.uint8]
 
@@ -39,6 +40,14 @@ def with_features(
     weights = None if samples.weights is None else samples.weights[own]
     rows = replace(samples, targets=samples.targets[own], first=first, total=total, weights=weights)
     return holding(rows, features)
+
+
+def varied(problem: Problem, config: Config, mirror: bool) -> tuple[NDArray[np.uint8], Views]:
+    """The views that are the copies of the training rows, after the images or maps that they read."""
+    assert problem.image
+    if problem.noises is not None:
+        return varied_clips(problem.train, problem.noises, config, problem.image[1:])
+    return problem.train.measurements, varied_views(problem.train, config, problem.image, mirror)
 
 
 def varied_views(samples: Samples, config: Config, image: tuple[int, int, int], mirror: bool) -> Views:

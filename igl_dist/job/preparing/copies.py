@@ -1,6 +1,11 @@
-"""Training on mapped sound reads each clip several times: once as it is, and then varied."""
+"""Training on mapped sound reads each clip several times: once as it is, and then varied.
+
+A forest's copies are made here. A stack makes its own, and needs only the noises.
+"""
 
 import time
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,17 +15,49 @@ from igl_dist.config import Config
 from igl_dist.data.cells import Rows
 from igl_dist.data.dataset import Dataset, Selection, as_rows
 from igl_dist.data.signals import variations
+from igl_dist.data.signals.variations import Logs
 from igl_dist.families import family_of
 from igl_dist.model.encoders import Meter, sound_map
 from igl_dist.model.encoders.signal import SignalMeter
 from igl_dist.model.hashing import Stream, draw, make_key, permutation
+from igl_dist.search.problem import Problem
 
 MAX_NOISES = 256
 COPIES_PER_PASS = 256
 
 
+def _noise_rows(data: Any) -> NDArray[np.bool_]:
+    """A short clip of the background may well be another word."""
+    return (data.background & data.cut)[data.owners]  # type: ignore[no-any-return]
+
+
+def _noises(data: Any, meter: SignalMeter, seed: int, training: Rows, backend: Backend | None) -> Logs:
+    """Only `training` rows are mixed in as noise."""
+    key, rows = make_key(seed, Stream.COPIES, 1), training[_noise_rows(data)[training]]
+    if not len(rows):
+        return variations.synthetic_noises(key, meter.segments, meter.bands)
+    return data.logs(meter, rows[permutation(key, len(rows), MAX_NOISES)], backend)  # type: ignore[no-any-return]
+
+
+def with_noises(
+    problem: Problem,
+    data: Dataset,
+    meter: Meter,
+    config: Config,
+    training: Selection,
+    backend: Backend | None,
+) -> Problem:
+    """For a stack on sound. Any other problem stays as it is."""
+    if meter.kind != "signal" or not meter.plain:
+        return problem
+    noises = meter.quantiles(
+        meter.map_features(_noises(data, meter, config.seed, as_rows(training), backend))
+    )
+    return replace(problem, image=(1, meter.bands, meter.segments), noises=noises)
+
+
 class Copies:
-    """A copy follows from the seed, its row and its number. Only `training` rows are mixed in as noise."""
+    """A copy follows from the seed, its row and its number."""
 
     def __init__(
         self, data: Dataset, meter: SignalMeter, config: Config, training: Rows, backend: Backend | None
@@ -31,14 +68,8 @@ class Copies:
         self._data, self._meter, self._backend = data, meter, backend
         self.count, self._pitch = config.augment.copies, config.augment.pitch
         self.seconds = 0.0  # spent on varying, which is training work
-        self._key, noise_key = (make_key(config.seed, Stream.COPIES, use) for use in range(2))
-        # A short clip of the background may well be another word.
-        self._is_noise = (data.background & data.cut)[data.owners]
-        noises = training[self._is_noise[training]]
-        if len(noises):
-            self._noises = data.logs(meter, noises[permutation(noise_key, len(noises), MAX_NOISES)], backend)
-        else:
-            self._noises = variations.synthetic_noises(noise_key, meter.segments, meter.bands)
+        self._key, self._is_noise = make_key(config.seed, Stream.COPIES, 0), _noise_rows(data)
+        self._noises = _noises(data, meter, config.seed, training, backend)
 
     def logs(self, rows: Rows, first: int) -> NDArray[np.int32]:
         """`rows` is a stretch, from place `first` on, of rows that each come `count` times."""

@@ -38,7 +38,8 @@ def suits(meter: Meter, target: Target, topology: str) -> bool:
     """Whether strangers are the default. A microphone hears anything, and a background class does as much."""
     is_sound = meter.kind == "signal" and meter.source == "sound"
     has_room = 0 < len(target.labels) < MAX_SCORES
-    return is_sound and has_room and topology == "forest" and not background_classes(target.labels).any()
+    has_background = background_classes(target.labels).any()
+    return is_sound and has_room and topology in ("forest", "stack") and not has_background
 
 
 def stranger_defaults(usual: Mapping[str, Any], chosen: Mapping[str, Any], wanted: bool) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Sound, vibration, sensor logs and radio: features of short frames, averaged over segments of time."""
 
 from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -36,6 +37,7 @@ class SignalMeter(Extended):
 
     Sound with a `step` is *mapped*: its frames begin that far apart, and the averages of its bands form a map
     of time by band. The rows and averages that are measured are then those of `sound_map.features`.
+    A `plain` meter, which a stack reads, has no knots and measures the map itself, band by band.
     """
 
     kind: Literal["signal"] = "signal"
@@ -58,8 +60,9 @@ class SignalMeter(Extended):
     clip: Count | None = None  # the steps of a clip, where a long recording is scanned
     longest: Count | None = None  # of a recording that is still one clip
     step: Count | None = None
+    plain: bool = False
 
-    format_2_fields = ("wide", "mixed", "clip", "longest", "step")
+    format_2_fields = ("wide", "mixed", "clip", "longest", "step", "plain")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -74,6 +77,8 @@ class SignalMeter(Extended):
             raise ValueError("a clip needs its longest, and excludes a window")
         if self.step and (self.source != "sound" or self.step > self.frame or self.overall or not self.clip):
             raise ValueError("a map is of clips of sound, with no gaps between frames and no overall average")
+        if self.plain and (self.knots or not self.step):
+            raise ValueError("only a map is measured plainly, and it has no knots")
         if self.step and not self._is_whole():
             raise ValueError("a map's clip and hop must be whole segments of whole frames")
         return self
@@ -141,6 +146,8 @@ class SignalMeter(Extended):
     @property
     def row_names(self) -> list[str]:
         """Of the rows that are measured."""
+        if self.plain:
+            return [f"band {band}" for band in range(self.bands)]
         if self.mapped:
             return sound_map.row_names(self.bands)
         features = [*(f"band {band}" for band in range(self.bands)), *self.extras]
@@ -149,7 +156,8 @@ class SignalMeter(Extended):
 
     @property
     def averages(self) -> int:
-        return sound_map.time_cells(self.segments) if self.mapped else self.segments + self.overall
+        is_in_cells = self.mapped and not self.plain
+        return sound_map.time_cells(self.segments) if is_in_cells else self.segments + self.overall
 
     @property
     def least_steps(self) -> int:
@@ -161,11 +169,13 @@ class SignalMeter(Extended):
         return len(self.knot_counts())
 
     def knot_counts(self) -> list[int]:
+        if self.plain:  # as if it had its two ends for knots
+            return [2] * (self.bands * self.segments)
         return [len(knots) for knots in self.knots if knots for _ in range(self.averages)]
 
     def names(self) -> list[str]:
-        rows = zip(self.row_names, self.knots, strict=True)
-        return [row for row, knots in rows if knots for _ in range(self.averages)]
+        rows = self.row_names if self.plain else compress(self.row_names, self.knots)
+        return [row for row in rows for _ in range(self.averages)]
 
     def frame_features(self, samples: NDArray[np.int32], starts: Integers) -> Integers:
         """[frames, rows] for the frames of `samples` that begin at `starts`."""
@@ -224,12 +234,17 @@ class SignalMeter(Extended):
         """Of mapped sound: [clips, time, band], centred on the sound. The peak is 255, and a dB is 4."""
         return sound_map.centred(sound_map.levels(self.logs(clips, engine)))
 
+    def map_features(self, logs: NDArray[np.int32]) -> NDArray[np.int16]:
+        if self.plain:
+            return sound_map.centred(sound_map.levels(logs)).transpose(0, 2, 1).astype(np.int16, order="C")
+        return sound_map.features(logs)
+
     def features(
         self, clips: Sequence[NDArray[np.int32]], engine: FrameFeatures | None = None
     ) -> NDArray[np.signedinteger]:
         """[clips, measured rows, averages]. `engine` stands in for `frame_features`."""
         if self.mapped:
-            return sound_map.features(self.logs(clips, engine))
+            return self.map_features(self.logs(clips, engine))
         means = self._means(clips, engine)
         by_stream = means.reshape(len(clips), self.averages, self.streams, self.rows // self.streams)
         by_stream[..., : self.bands] -= by_stream[..., : self.bands].max(axis=(1, 3), keepdims=True)
@@ -241,6 +256,8 @@ class SignalMeter(Extended):
         return self.quantiles(self.features(clips, engine))
 
     def quantiles(self, features: NDArray[np.signedinteger]) -> NDArray[np.uint8]:
+        if self.plain:
+            return features.astype(np.uint8).reshape(len(features), self.bands * self.segments)
         return np.hstack(
             [quantile_byte(features[:, row], knots) for row, knots in enumerate(self.knots) if knots]
         )

@@ -46,10 +46,11 @@ class StackBounds:
     def buffers(self) -> list[tuple[str, str, int]]:
         """Type, name and length. The branches take turns in them."""
         width = max(each.frame[2] for each in self.geometries)
+        planes, sound = self.geometries[0].image[0], self.geometries[0].sound
+        edges = [("uint16_t", "tones", planes * TONE_ROWS * width), ("uint16_t", "steps", width)]
         return [
             ("uint16_t", "cell_sums", self.trees * max(each.grid[1] for each in self.geometries)),
-            ("uint16_t", "tones", self.geometries[0].image[0] * TONE_ROWS * width),
-            ("uint16_t", "steps", width),
+            *([] if sound else edges),
             ("uint8_t", "rows", max(each.patch * each.filters * each.frame[2] for each in self.geometries)),
             ("uint8_t", "signals", (self.leaves - 1) * width),
         ]
@@ -65,6 +66,8 @@ def stack_tables(stack: Stack) -> dict[str, bytes]:
 
 
 def _front_tables(geometry: Geometry) -> dict[str, bytes]:
+    if geometry.sound:
+        return {}
     planes = geometry.image[0]
     return {
         "mix": front.mixing(planes).astype(">i2").tobytes(),

@@ -1,4 +1,4 @@
-"""A stack: the layers between an image's pixels and the channels of a network. They form branches."""
+"""A stack: the layers between an image's pixels, or a map of sound, and the channels of a network."""
 
 from dataclasses import dataclass
 from math import prod
@@ -17,12 +17,17 @@ class Stack:
     branches: tuple[Branch, ...]
 
     def __post_init__(self) -> None:
-        if len({(each.geometry.image, each.scale, each.shift) for each in self.branches}) != 1:
+        kinds = {(each.geometry.image, each.geometry.sound, each.scale, each.shift) for each in self.branches}
+        if len(kinds) != 1:
             raise InputError("a stack needs branches that agree on the image, the scale and the shift")
 
     @property
     def image(self) -> tuple[int, int, int]:
         return self.branches[0].geometry.image
+
+    @property
+    def sound(self) -> bool:
+        return self.branches[0].geometry.sound
 
     @property
     def scale(self) -> int:
@@ -80,7 +85,7 @@ class Stack:
     def describe(self) -> str:
         return "; ".join(
             f"{each.trees:,} shared trees on {where.patch} x {where.patch} patches of {where.filters} planes"
-            + f" at 1/{where.shrink} size" * (where.shrink > 1)
+            + f" at 1/{where.shrink} {'of the bands' if where.sound else 'size'}" * (where.shrink > 1)
             + f", averaged in {where.grid[0]} x {where.grid[1]} cells"
             for each in self.branches
             for where in [each.geometry]

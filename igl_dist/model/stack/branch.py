@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from igl_dist.errors import InputError
 from igl_dist.model.graph import Graph
 from igl_dist.model.node import node_output
-from igl_dist.model.stack.front import count_cuts, responses
+from igl_dist.model.stack.front import count_cuts
 from igl_dist.model.stack.geometry import MAX_SCALE, MAX_SUM, Geometry
 
 MAX_DEPTH = 3
@@ -73,10 +73,10 @@ class Branch:
         rows, parameters = np.arange(count, dtype=np.int32), self.nodes[:, ::-1].reshape(-1, 3)
         return Graph(inputs, self.scale, self.shift, sources, rows, parameters, own[:, 0].copy())
 
-    def sums(self, pixels: NDArray[np.uint8]) -> NDArray[np.uint16]:
+    def sums(self, pixels: NDArray[np.integer]) -> NDArray[np.uint16]:
         """[trees, cells, samples] from [pixels, samples]."""
         geometry, margin = self.geometry, (self.geometry.padding,) * 2
-        planes = count_cuts(self.front_cuts, responses(pixels.reshape(*geometry.image, -1), geometry.shrink))
+        planes = count_cuts(self.front_cuts, geometry.responses(pixels))
         frame = np.pad(planes, ((0, 0), margin, margin, (0, 0))).reshape(-1, pixels.shape[1])
         offsets, positions = geometry.tap_offsets(), geometry.cell_positions()
         sums = np.empty((self.trees, geometry.cells, pixels.shape[1]), np.uint16)
@@ -88,7 +88,7 @@ class Branch:
             total[:] = signals[0].sum(axis=1)
         return sums
 
-    def levels(self, pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    def levels(self, pixels: NDArray[np.integer]) -> NDArray[np.uint8]:
         """[features, samples], tree by tree."""
         return count_cuts(self.cuts, self.sums(pixels)).reshape(self.features, -1)
 

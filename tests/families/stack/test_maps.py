@@ -11,7 +11,7 @@ from igl_dist.errors import InputError
 from igl_dist.export.c import cortex
 from igl_dist.export.c.source import CSource
 from igl_dist.families.stack.maps import maps_on
-from igl_dist.families.stack.maps.reference import viewed
+from igl_dist.families.stack.maps.edges.reference import viewed
 from igl_dist.model.pruning import prune
 from igl_dist.model.stack.front import responses
 from tests.export.models import STRICT_FLAGS

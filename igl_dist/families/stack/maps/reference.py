@@ -4,31 +4,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from igl_dist.backends.base import Array
-from igl_dist.families.stack.maps.contract import HOLE_GREY, Maps, Views
+from igl_dist.families.stack.maps.contract import Maps, Views
+from igl_dist.families.stack.maps.edges import reference as edges
+from igl_dist.families.stack.maps.sound import reference as sound
 
 VIEWS_PER_PASS = 256
-
-
-def reflected(places: NDArray[np.integer], size: int) -> NDArray[np.integer]:
-    """A border of one colour would be a strong edge that no real image has."""
-    return size - 1 - np.abs(size - 1 - np.abs(places))  # type: ignore[no-any-return]
-
-
-def viewed(images: NDArray[np.uint8], views: Views) -> NDArray[np.uint8]:
-    """[planes, rows, columns, views] from [images, planes, rows, columns]."""
-    image, mirrored, down, across, top, left, side = views.T
-    _, _, height, width = images.shape
-    rows, columns = np.arange(height)[:, None, None], np.arange(width)[:, None]
-    turned = np.where(mirrored, width - 1 - columns, columns)
-    pixels = images[image, :, reflected(rows + down, height), reflected(turned + across, width)]
-    hole = (rows >= top) & (rows < top + side) & (columns >= left) & (columns < left + side)
-    return np.where(hole, np.uint8(HOLE_GREY), np.moveaxis(pixels, 3, 0))
 
 
 class ReferenceMaps(Maps):
     def run(self, images: NDArray[np.uint8], views: Views, target: Array, first: int = 0) -> None:
         branch, target = self.branch, target[:, first : first + self.branch.features]
         measure = branch.sums if target.dtype == np.uint16 else branch.levels
+        viewed = sound.viewed if branch.geometry.sound else edges.viewed
         for start in range(0, len(views), VIEWS_PER_PASS):
             part = views[start : start + VIEWS_PER_PASS]
             pixels = viewed(images.reshape(-1, *branch.geometry.image), part).reshape(-1, len(part))

@@ -1,0 +1,1 @@
+"""From views of pictures to a frame of colour and edges."""

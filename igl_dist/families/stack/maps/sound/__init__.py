@@ -1,0 +1,1 @@
+"""From views of sound maps to a frame of rises and falls."""
