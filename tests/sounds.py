@@ -1,5 +1,7 @@
 """Synthetic words, which are glides in pitch, and random models that map sound."""
 
+from dataclasses import replace
+
 import numpy as np
 import soundfile
 
@@ -55,8 +57,8 @@ def pcm(sound):
     return np.rint(sound * 32767).astype(np.int32)[:, None]
 
 
-def random_listener(seed, **options):
-    """A model whose scores sum every channel, and a stream for it."""
+def random_listener(seed, stack=None, **options):
+    """A model whose scores sum every channel, or every feature of a `stack`, and a stream for it."""
     rng = np.random.default_rng(seed)
     layout = framing.map_layout(RATE, RATE, DataOptions(**options))
     meter = SignalMeter(
@@ -72,9 +74,13 @@ def random_listener(seed, **options):
     knots = tuple(fit_knots(values, 5) if row % 7 != 3 else () for row, values in enumerate(features))
     encoder = Encoder.build(meter.model_copy(update={"knots": knots}), 255, 2)
     network = random_network(seed, "reader", inputs=encoder.channels, scale=255)
+    if stack:
+        encoder = Encoder.build(meter.model_copy(update={"plain": True}), 255, 1)
+        network = random_network(seed, "reader", inputs=stack.features, scale=stack.scale)
+        network = replace(network, graph=replace(network.graph, shift=2), stack=stack)
     readout = rng.integers(-3, 4, (len(network.readout), 4), dtype=np.int8)
     levels = encoder.channel_map().levels(encoder.meter.measure(np.split(samples, 12)))
-    unbiased = type(network)(network.graph, readout, np.zeros(4, np.int32)).scores(levels)
-    network = type(network)(network.graph, readout, -unbiased.mean(axis=0).astype(np.int32))
+    unbiased = replace(network, readout=readout, bias=np.zeros(4, np.int32)).scores(levels)
+    network = replace(network, readout=readout, bias=-unbiased.mean(axis=0).astype(np.int32))
     target = Target(task="classify", labels=("a", "_b", "c", "d"), unit=2 / unbiased.std(axis=0).mean())
     return Model(network, encoder, target), samples

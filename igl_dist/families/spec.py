@@ -10,7 +10,7 @@ from igl_dist.backends.base import Backend
 from igl_dist.config import Config
 from igl_dist.config.section import Table
 from igl_dist.families.defaults import Defaults, Shape
-from igl_dist.model.encoders import Encoder
+from igl_dist.model.encoders import Encoder, Meter
 from igl_dist.model.packed.stack import StackBounds
 from igl_dist.model.sharing import Sharing
 from igl_dist.parallel.ranks import Ranks
@@ -80,6 +80,10 @@ class Family(ABC):
     def preferred(cls, shape: Shape, chosen: Mapping[str, Any]) -> bool:
         """Whether it should serve a user who has not named a topology, in place of a forest."""
         return False
+
+    def meter(self, fitted: Meter) -> Meter:
+        """The meter whose measurements it reads."""
+        return fitted
 
     def view(self, problem: Problem) -> Problem:
         """The problem as its search reads it."""

@@ -99,7 +99,7 @@ def mapped_windows(model: Predictor, samples: NDArray[np.int32], device: str = "
         maps = logs.take(ends[first : first + step, None] - length + np.arange(length), axis=0, mode="clip")
         central = np.flatnonzero(np.abs(sound_map.offsets(sound_map.levels(maps))) <= meter.central_segments)
         if len(central):
-            measurements = meter.quantiles(sound_map.features(maps[central]))
+            measurements = meter.quantiles(meter.map_features(maps[central]))
             scores[first + central] = inference.scores(model.network, measurements, device, channels)
             counted[first + central] = True
     starts = np.maximum(ends - length, 0) * meter.segment_steps

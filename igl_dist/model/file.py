@@ -71,8 +71,9 @@ def _stack_of(description: Description, tensors: Mapping[str, NDArray[Any]]) -> 
             for number, geometry in enumerate(description.stack or ())
         )
     )
-    if description.encoder.grid != stack.image or description.encoder.cuts != tuple(range(1, 256)):
-        raise ValueError("a stack must read an image's pixels as they are")
+    encoder = description.encoder
+    if (encoder.grid, encoder.meter.kind == "signal") != (stack.image, stack.sound) or not encoder.is_plain:
+        raise ValueError("a stack must read an image's pixels, or a map of sound, as they are")
     return stack
 
 
@@ -217,6 +218,8 @@ def _assemble(metadata: dict[str, Any], tensors: dict[str, NDArray[Any]]) -> tup
     description = Description.model_validate(metadata["model"])
     encoder, target, sharing = description.encoder, description.target, description.sharing
     stack = _stack_of(description, tensors) if description.stack else None
+    if not stack and getattr(encoder.meter, "plain", False):
+        raise ValueError("only a stack reads a plain map of sound")
     inputs = stack.features if stack else sharing.taps if sharing else encoder.channels
     network = network_of(tensors, inputs, (stack or encoder).scale, description.shift, sharing, stack)
     if network.channels != encoder.channels or len(network.bias) != target.scores:

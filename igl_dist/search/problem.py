@@ -53,6 +53,7 @@ class Problem:
     image: tuple[int, int, int] | None = None
     target_unit: float = 1.0  # what 1 of a regression target is in the data's own units
     hidden: int = 0  # 1 if the last score is for "none of the classes", which only training rows have
+    noises: NDArray[np.uint8] | None = None  # Where `image` is a map of sound: maps to mix into its copies.
 
     @property
     def classes(self) -> int:

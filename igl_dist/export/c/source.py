@@ -84,7 +84,7 @@ class CSource:
             "state_bytes": self.state_bytes,
             "ram_bytes": self.ram_bytes,
             "stores_levels": memory.stores_levels(layout, meter),
-            "has_quantiles": meter.kind != "image" and any(meter.knot_counts()),
+            "has_quantiles": meter.kind != "image" and not model.network.stack and any(meter.knot_counts()),
             "masked": layout.sharing is not None and layout.scale <= memory.MAX_MASKED_SCALE,
         }
         self._context["branches"] = []

@@ -14,7 +14,6 @@ from igl_dist.families.trees.search import functions_of, seldom_firing
 from igl_dist.model.hashing import Stream, below, make_key
 from igl_dist.model.stack import Stack
 from igl_dist.model.stack.branch import Branch
-from igl_dist.model.stack.front import responses
 from igl_dist.model.stack.geometry import Geometry
 from igl_dist.parallel.exchange import Exchange
 from igl_dist.search.problem import Samples
@@ -46,21 +45,21 @@ def even_shares(scale: int) -> NDArray[np.int64]:
 
 def front_cuts(geometry: Geometry, images: NDArray[np.uint8], scale: int) -> NDArray[np.uint16]:
     few = images[: max(FRONT_PLACES // (geometry.size[0] * geometry.size[1]), 16)]
-    values = responses(few.T.reshape(*geometry.image, -1), geometry.shrink).reshape(geometry.filters, -1)
+    values = geometry.responses(few.T).reshape(geometry.filters, -1)
     rare = np.take(EDGE_SHARES, np.arange(scale) * (len(EDGE_SHARES) - 1) // max(scale - 1, 1))
-    tones = geometry.image[0]
+    tones = geometry.tones
     return np.vstack([cuts_at(values[:tones], even_shares(scale)), cuts_at(values[tones:], rare)])
 
 
 def draw_candidates(
-    backend: Backend, config: Config, image: tuple[int, int, int], images: NDArray[np.uint8]
+    backend: Backend, config: Config, image: tuple[int, int, int], images: NDArray[np.uint8], sound: bool
 ) -> Stack:
     options, functions = config.table(StackOptions), functions_of(config)
     count, leaves = -(-options.trees * options.candidates // len(options.branches)), 1 << options.depth
     usable, draws = seldom_firing(functions), np.arange(count * leaves).reshape(count, leaves)
     branches = []
     for index, asked in enumerate(options.branches):
-        geometry, scale = asked.geometry(image), functions.scale
+        geometry, scale = asked.geometry(image, sound), functions.scale
         tap_key, node_key = (make_key(config.seed, Stream.TOPOLOGY, index, use) for use in range(2))
         branch = Branch(
             geometry,

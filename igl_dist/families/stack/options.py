@@ -1,19 +1,26 @@
 """The config's `stack` table."""
 
+from typing import Annotated
+
 from pydantic import Field
 
 from igl_dist.config.section import Section, Table
 from igl_dist.model.stack.branch import MAX_DEPTH
 from igl_dist.model.stack.geometry import MAX_PATCH, Geometry
 
+Cells = Annotated[int, Field(ge=1, le=16)]
+
 
 class BranchOptions(Section):
     shrink: int = Field(1, ge=1, le=256)
     patch: int = Field(4, ge=1, le=MAX_PATCH)
-    grid: int = Field(3, ge=1, le=16)
+    grid: Cells | tuple[Cells, Cells] = 3
 
-    def geometry(self, image: tuple[int, int, int]) -> Geometry:
-        return Geometry(image, self.shrink, self.patch, (self.patch - 1) // 2, (self.grid, self.grid))
+    def geometry(self, image: tuple[int, int, int], sound: bool = False) -> Geometry:
+        shrink = min(self.shrink, image[1]) if sound else self.shrink  # A low rate gives fewer bands.
+        if isinstance(grid := self.grid, int):
+            grid = (min(grid, image[1] // shrink), 1) if sound else (grid, grid)
+        return Geometry(image, shrink, self.patch, (self.patch - 1) // 2, grid, sound)
 
 
 class StackOptions(Table):
@@ -24,7 +31,8 @@ class StackOptions(Table):
         min_length=1,
         max_length=8,
         description="Each averages `shrink` pixels along a side, slides trees over its edges in patches "
-        "`patch` wide, and pools them in `grid` cells along a side.",
+        "`patch` wide, and pools them in `grid` cells along a side, or in `[rows, columns]` of them. "
+        "For sound, `shrink` and a single `grid` apply to the bands alone.",
     )
     trees: int = Field(256, ge=1, le=1 << 13, description="Shared trees that are kept, in all branches.")
     depth: int = Field(1, ge=1, le=MAX_DEPTH, description="Levels of nodes in a shared tree.")

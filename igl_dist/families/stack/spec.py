@@ -10,11 +10,11 @@ from igl_dist.errors import InputError
 from igl_dist.families.defaults import POOL_BYTES, Defaults, Shape, clamp
 from igl_dist.families.forest.spec import ForestFamily
 from igl_dist.families.spec import Extent, Family
-from igl_dist.families.stack import audition
+from igl_dist.families.stack import audition, speech
 from igl_dist.families.stack.options import StackOptions
 from igl_dist.families.stack.rows import feature_channels
 from igl_dist.families.stack.trainer import StackTrainer
-from igl_dist.model.encoders import Encoder
+from igl_dist.model.encoders import Encoder, Meter
 from igl_dist.model.node import MAX_SCALE
 from igl_dist.model.packed.stack import StackBounds
 from igl_dist.model.stack.branch import MAX_SHIFT
@@ -93,6 +93,8 @@ class StackFamily(Family):
     @classmethod
     def preferred(cls, shape: Shape, chosen: Mapping[str, Any]) -> bool:
         """For colour pictures that are large and many enough to have textures worth counting."""
+        if shape.mapped:
+            return speech.is_preferred(shape, chosen)
         if shape.kind != "image" or not shape.image:
             return False
         budget = chosen.get("model.max_bytes") or LEAST_BYTES
@@ -103,21 +105,31 @@ class StackFamily(Family):
         )
 
     def defaults(self, shape: Shape, chosen: Mapping[str, Any]) -> Defaults:
+        if shape.mapped:
+            return speech.speech_defaults(shape, chosen)
         if shape.kind != "image" or not shape.image:
-            raise InputError(f"model.topology stack needs images, and this data is read as a {shape.kind}")
+            raise InputError(
+                "model.topology stack needs images, or clips of sound with data.clips = 'mapped', "
+                f"and this data is read as a {shape.kind}"
+            )
         return stack_defaults(shape.image, shape.rows, shape.scores, chosen)
+
+    def meter(self, fitted: Meter) -> Meter:
+        return fitted.model_copy(update={"knots": (), "plain": True}) if fitted.kind == "signal" else fitted
 
     def open(self, problem: Problem, backend: Backend, ranks: Ranks, state: TrainingState | None) -> Training:
         return StackTrainer(problem, self.config, backend, ranks, state)
 
-    def _bounds(self, image: tuple[int, int, int]) -> StackBounds:
+    def _bounds(self, image: tuple[int, int, int], sound: bool) -> StackBounds:
         options = self.config.table(StackOptions)
-        geometries = tuple(branch.geometry(image) for branch in options.branches)
+        geometries = tuple(branch.geometry(image, sound) for branch in options.branches)
         return StackBounds(geometries, options.trees, 1 << options.depth, self.config.model.scale)
 
     def extent(self, encoder: Encoder, size: int) -> Extent:
-        assert encoder.meter.kind == "image"
-        return replace(super().extent(encoder, size), stack=self._bounds(encoder.meter.shape))
+        assert encoder.grid
+        return replace(
+            super().extent(encoder, size), stack=self._bounds(encoder.grid, encoder.meter.kind == "signal")
+        )
 
     def describe(self) -> str:
         model, options = self.config.model, self.config.table(StackOptions)
@@ -130,13 +142,16 @@ class StackFamily(Family):
         config, model, options = self.config, self.config.model, self.config.table(StackOptions)
         if problem.image is None:
             raise InputError("model.topology stack needs images")
+        if sound := problem.noises is not None:
+            speech.check(config)
         if asked := [name for name in UNSUPPORTED if getattr(config.augment, name)]:
             raise InputError(f"a stack shifts, mirrors and cuts out; it has no augment.{asked[0]}")
         if (config.data.shades, config.data.gamma) != (1, 1):
             raise InputError("a stack has a front end of its own, so leave data.shades and data.gamma unset")
         if model.parameter_bits != 8 or model.shift > MAX_SHIFT:
             raise InputError(f"a stack takes model.parameter_bits 8, and a model.shift up to {MAX_SHIFT}")
-        features, rows = self._bounds(problem.image).features, problem.train.total * config.augment.copies
+        features = self._bounds(problem.image, sound).features
+        rows = problem.train.total * config.augment.copies
         tried = features * options.candidates * min(problem.train.total, audition.MAX_ROWS)
         if rows > MAX_ROWS or max(tried, min(rows, 2 * config.search.pool) * features) > MAX_POOL_BYTES:
             raise InputError("a stack's features would exceed 64 GiB; lower stack.trees or augment.copies")

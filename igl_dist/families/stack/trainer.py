@@ -17,9 +17,9 @@ from igl_dist.families.forest.search import ForestSearch
 from igl_dist.families.stack import audition
 from igl_dist.families.stack.candidates import draw_candidates, survey
 from igl_dist.families.stack.maps import stack_rows
-from igl_dist.families.stack.maps.contract import IMAGE, Views, plain_views
+from igl_dist.families.stack.maps.contract import IMAGE, plain_views
 from igl_dist.families.stack.options import StackOptions
-from igl_dist.families.stack.rows import feature_channels, holding, own_rows, varied_views, with_features
+from igl_dist.families.stack.rows import feature_channels, holding, own_rows, varied, with_features
 from igl_dist.model.file import network_of, network_tensors
 from igl_dist.model.network import Network
 from igl_dist.model.stack import Stack
@@ -70,10 +70,13 @@ class StackTrainer:
         self._stage_seconds: Counter[str] = Counter()
 
         started, images = time.perf_counter(), survey(problem.train, self._exchange)
-        draw_candidates(backend, config.changed("stack", trees=1, candidates=1), self._image, images[:1])
+        sound = problem.noises is not None
+        draw_candidates(
+            backend, config.changed("stack", trees=1, candidates=1), self._image, images[:1], sound
+        )
         self._compile_seconds = time.perf_counter() - started
         with self._charged("train"):
-            self._stack = self._candidates = draw_candidates(backend, config, self._image, images)
+            self._stack = self._candidates = draw_candidates(backend, config, self._image, images, sound)
         if state and state.values["stack"]["verdict"]:
             self._verdict = self._load_verdict(state)
             self._begin_top(state)
@@ -177,10 +180,8 @@ class StackTrainer:
     def _copies(self, verdict: Verdict, patient: bool) -> tuple[Stack, Samples]:
         train, copies = self._problem.train, self._config.augment.copies
         stack = self._candidates.keep(self._kept(verdict.judges))
-        views: Views = varied_views(train, self._config, self._image, verdict.mirror)
-        features = stack_rows(
-            self._backend, stack, train.measurements, views, lambda: self._requested and not patient
-        )
+        images, views = varied(self._problem, self._config, verdict.mirror)
+        features = stack_rows(self._backend, stack, images, views, lambda: self._requested and not patient)
         return stack, with_features(
             train, views[:, IMAGE], features, train.first * copies, train.total * copies
         )

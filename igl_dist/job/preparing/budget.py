@@ -81,7 +81,7 @@ def _halved_options(config: Config, encoder: Encoder) -> dict[str, int]:
     """The next lower value of each option that shapes this encoder and can still be lowered."""
     meter, data = encoder.meter, config.data
     # The nodes of a user's own graph name their channels by number.
-    if isinstance(meter, ImageMeter) or family_of(config).size_option is None:
+    if isinstance(meter, ImageMeter) or encoder.is_plain or family_of(config).size_option is None:
         return {}
     if isinstance(meter, SignalMeter):
         present = {"frame": meter.frame, "bands": min(meter.bands, data.bands)}

@@ -22,7 +22,7 @@ TEMPERATURES = np.arange(8, 97) / 32
 
 def compact(network: Network, encoder: Encoder) -> tuple[Network, Encoder]:
     """Drop the channels that `network` does not read. Images and grids keep theirs."""
-    if network.sharing or encoder.meter.kind == "image":
+    if network.sharing or network.stack or encoder.meter.kind == "image":
         return network, encoder
     graph = network.graph
     used = np.flatnonzero(np.bincount(graph.reads())[: graph.inputs]).tolist() or [0]

@@ -26,7 +26,7 @@ from igl_dist.families import family_of
 from igl_dist.inference.predictor import Predictor
 from igl_dist.inference.streaming import evaluate
 from igl_dist.job.preparing.base_model import BaseModel, Frozen, load_base
-from igl_dist.job.preparing.copies import Copies, copies_of
+from igl_dist.job.preparing.copies import Copies, copies_of, with_noises
 from igl_dist.job.preparing.describing import describe_config, describe_data, summarise_data
 from igl_dist.job.preparing.finishing import CALIBRATION_ROWS, calibrate, compact
 from igl_dist.job.preparing.long_tables import (
@@ -163,6 +163,9 @@ class Prepared:
             validation(held, shard),
             shape.image if shape.kind == "image" or family.slides else None,
             self.target.unit,
+        )
+        self.problem = with_noises(
+            self.problem, data, self.encoder.meter, self.config, part.training, backend
         )
         valid, spaced = self.problem.valid, slice(None, None, max(1, -(-len(held) // CALIBRATION_ROWS)))
         self._calibration = valid.take(spaced) if shard == WHOLE else validation(held[spaced], WHOLE)

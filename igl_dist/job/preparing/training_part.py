@@ -176,9 +176,8 @@ class TrainingPart:
 
     def encoder(self, config: Config) -> Encoder:
         options, scale = config.data, family_of(config).input_scale or config.model.scale
-        return Encoder.build(
-            self.meter(options), scale, options.ramps, options.gamma, self._grid, options.shades
-        )
+        meter = family_of(config).meter(self.meter(options))
+        return Encoder.build(meter, scale, options.ramps, options.gamma, self._grid, options.shades)
 
     def shape(self, options: DataOptions) -> Shape:
         meter = self.meter(options)

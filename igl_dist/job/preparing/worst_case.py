@@ -44,7 +44,7 @@ class WorstCase:
     def encoder_flash(self, size: int) -> int:
         """All of its tables but the words. Of a table, a model keeps at most one column for each leaf."""
         if self._stack:
-            return self._stack.flash
+            return self._stack.flash + sum(map(len, constants.tables_below_stack(self._encoder).values()))
         sizes = {name: len(table) for name, table in self._tables.items() if not name.startswith("keys")}
         if self._columns:
             leaves = self._leaves(size)

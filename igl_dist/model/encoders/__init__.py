@@ -80,11 +80,20 @@ class Encoder(Stored):
         )
 
     @property
+    def is_plain(self) -> bool:
+        """Whether the channels are the bytes of an image, or of a map of sound, as they are."""
+        if self.meter.kind == "signal" and self.meter.plain:
+            return self == self.build(self.meter, MAX_SCALE, 1)
+        return self.meter.kind == "image" and self.cuts == tuple(range(1, 256))
+
+    @property
     def grid(self) -> tuple[int, int, int] | None:
         """The channels as (planes, height, width), if built with `grid`. A table has no positions."""
         meter = self.meter
         if isinstance(meter, ImageMeter):
             return self.shades * meter.planes, meter.height, meter.width
+        if meter.kind == "signal" and meter.plain:
+            return 1, meter.bands, meter.segments
         return (self.channels // meter.averages, 1, meter.averages) if meter.kind == "signal" else None
 
     def channel_map(self) -> ChannelMap:

@@ -35,7 +35,7 @@ class Constants:
 def pack_constants(
     network: Network, encoder: Encoder, pack: Callable[[Network], tuple[AnyLayout, bytes]] = pack_shortest
 ) -> Constants:
-    if not isinstance(encoder.meter, ImageMeter):
+    if not isinstance(encoder.meter, ImageMeter) and not network.stack:
         if network.sharing is None:
             network = _renumber_inputs(network, *channel_places(encoder))
         elif not is_grid(encoder):
@@ -43,7 +43,7 @@ def pack_constants(
     layout, data = pack(network)
     offsets = layout.offsets()
     tables = (
-        stack_tables(network.stack)
+        stack_tables(network.stack) | tables_below_stack(encoder)
         if network.stack
         else encoder_tables(encoder, shared=network.sharing is not None)
     )
@@ -94,6 +94,10 @@ def _renumber_inputs(network: Network, places: NDArray[np.int64], inputs: int) -
             graph, inputs=inputs, sources=names.take(graph.sources), outputs=names.take(graph.outputs)
         ),
     )
+
+
+def tables_below_stack(encoder: Encoder) -> dict[str, bytes]:
+    return _signal_tables(encoder.meter) if isinstance(encoder.meter, SignalMeter) else {}
 
 
 def encoder_tables(encoder: Encoder, shared: bool) -> dict[str, bytes]:

@@ -110,12 +110,10 @@ def _map_members(meter: SignalMeter, scores: int) -> list[Member]:
         Member("int32_t", "peak"),
         Member("uint8_t", "map", (meter.bands, meter.segments)),
         Member("uint32_t", "rises", (meter.segments,)),
-        Member(
-            "int16_t",
-            "cells",
-            (sound_map.cells(meter.bands) + sound_map.ripples(meter.bands), meter.averages + 1),
-        ),
     ]
+    if not meter.plain:
+        rows = sound_map.cells(meter.bands) + sound_map.ripples(meter.bands)
+        members.append(Member("int16_t", "cells", (rows, meter.averages + 1)))
     listener = [
         *(Member("int64_t", name) for name in ("event_start", "event_end", "window_start", "heard")),
         Member("int32_t", "event"),
@@ -135,7 +133,7 @@ def state_bytes(layout: AnyLayout, meter: Meter) -> int:
 def ram_bytes(layout: AnyLayout, meter: Meter) -> int:
     """What `--max-ram` bounds. The input, which the caller owns, is not part of it."""
     if isinstance(layout, Layout) and layout.stack:
-        return state_bytes(layout, meter) + BRANCH_STACK_BYTES
+        return state_bytes(layout, meter) + max(STACK_BYTES[meter.kind], BRANCH_STACK_BYTES)
     return state_bytes(layout, meter) + max(
         STACK_BYTES[meter.kind], SHARED_STACK_BYTES if layout.sharing else 0
     )

@@ -21,6 +21,7 @@ SHAPES = {
     "grey": ((1, 17, 7), 3, [(3, 1, 0, (2, 1), 3)]),
     "two planes": ((2, 5, 9), 1, [(1, 5, 4, (5, 2), 2)]),
 }
+SOUND = (1, 13, 17), 7, [(2, 5, 2, (3, 1), 1), (3, 2, 0, (1, 2), 2)]
 
 
 def random_images(rng, image, count=37):
@@ -31,10 +32,10 @@ def random_images(rng, image, count=37):
 
 
 def random_stack(name, seed=0, trees=5):
-    (image, scale, shapes), rng = SHAPES[name], np.random.default_rng(seed)
+    (image, scale, shapes), rng = SOUND if name == "sound" else SHAPES[name], np.random.default_rng(seed)
     images, branches = random_images(rng, image), []
     for *where, depth in shapes:
-        geometry, leaves = Geometry(image, *where), 1 << depth
+        geometry, leaves = Geometry(image, *where, name == "sound"), 1 << depth
         taps = rng.integers(geometry.sharing.taps, size=(trees, leaves), dtype=np.int32)
         nodes = rng.integers((-8, 2, 0), (9, 9, scale + 1), (trees, leaves - 1, 3)).astype(np.int8)
         nodes[0, -1] = -128, 127, 1
