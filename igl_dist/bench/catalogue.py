@@ -23,6 +23,7 @@ BENCHMARKS = {
     ),
     "presets": Benchmark("presets:run", "Accuracy, time and size of the image presets."),
     "conv": Benchmark("presets:conv", "Accuracy, time and size of shared trees."),
+    "stacks": Benchmark("presets:stacks", "Accuracy, time and size of stacks, on photographs and speech."),
     "races": Benchmark("races.race:run", "Time to a test accuracy, against PyTorch peers."),
     "command": Benchmark("commands:on_gpu", "A whole `igl train` command.", gpu=True),
     "cpu": Benchmark("commands:on_cpu", "Whole `igl train` commands on two CPU cores."),

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from igl_dist.backends import open_backend
 from igl_dist.backends.base import Backend
+from igl_dist.bench.report import Report
 from igl_dist.errors import InputError
 from igl_dist.settings.loading import flatten, gather
 
@@ -29,6 +30,7 @@ class Context:
     validation: bool = False  # measure on held-out training data, and never on the test data
     parts: tuple[str, ...] = ()  # from NAME:PART,PART
     say: Callable[[str], None] = lambda message: None  # progress
+    publish: Callable[[Report], None] = lambda report: None  # what a long benchmark has so far
 
     def seeds(self, repeats: int) -> range:
         """`repeats` is the benchmark's own number."""

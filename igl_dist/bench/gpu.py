@@ -5,6 +5,7 @@ import statistics
 import threading
 import time
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -68,6 +69,13 @@ def measure_load(work: Callable[[], Iterable[None]]) -> Load:
                 break
     settled = loads[SETTLING_STEPS + 1 :]
     return Load(mean_watts(steps), statistics.median(settled) if settled else None)
+
+
+def own_pool() -> AbstractContextManager[None]:
+    """What is allocated within does not count toward a `MemoryPeak`."""
+    import cupy
+
+    return cupy.cuda.using_allocator(cupy.cuda.MemoryPool().malloc)  # type: ignore[no-any-return]
 
 
 class MemoryPeak:

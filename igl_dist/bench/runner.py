@@ -5,7 +5,7 @@ import json
 import pkgutil
 import platform
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from typing import Any
 from igl_dist.backends.cores import usable_cores
 from igl_dist.bench.catalogue import ALL, BENCHMARKS, DEFAULT
 from igl_dist.bench.context import Context, Unavailable
+from igl_dist.bench.report import Report
 from igl_dist.config.job import JobOptions
 from igl_dist.errors import InputError
 from igl_dist.parallel.failures import describe_failure
@@ -77,9 +78,15 @@ def describe_machine(device: Placement, host: Placement) -> dict[str, Any]:
 
 
 def run_benchmarks(
-    requests: Sequence[Request], context: Context, machine: dict[str, Any]
+    requests: Sequence[Request],
+    context: Context,
+    machine: dict[str, Any],
+    on_part: Callable[[Results], None] = lambda results: None,
 ) -> Iterator[Results]:
-    """Yields the growing results after each benchmark, so that a later failure loses nothing."""
+    """Yields the growing results after each benchmark, so that a later failure loses nothing.
+
+    `on_part` is given them within a long benchmark too, whose status is then `unfinished`.
+    """
     for request in requests:
         if request.named and BENCHMARKS[request.name].gpu and context.device != "cuda":
             raise InputError(f"the benchmark {request.name} needs a GPU")
@@ -89,8 +96,16 @@ def run_benchmarks(
     results: Results = {"format": FORMAT, "machine": machine, "options": options, "benchmarks": {}}
     for request in requests:
         started = time.perf_counter()
-        outcome = _run_one(request, replace(context, parts=request.parts), alone=len(requests) == 1)
-        results["benchmarks"][request.name] = outcome | {"seconds": time.perf_counter() - started}
+
+        def publish(report: Report, name: str = request.name) -> None:
+            results["benchmarks"][name] = {"status": "unfinished", **asdict(report)}
+            on_part(results)
+
+        outcome = _run_one(
+            request, replace(context, parts=request.parts, publish=publish), len(requests) == 1
+        )
+        so_far = results["benchmarks"].get(request.name, {})
+        results["benchmarks"][request.name] = so_far | outcome | {"seconds": time.perf_counter() - started}
         yield results
 
 
@@ -114,7 +129,7 @@ def _run_one(request: Request, context: Context, alone: bool) -> dict[str, Any]:
 
 def exit_status(results: Results) -> int:
     statuses = {outcome["status"] for outcome in results["benchmarks"].values()}
-    return 1 if statuses & {"failed", "wrong"} else 2 if "refused" in statuses else 0
+    return 1 if statuses & {"failed", "wrong", "unfinished"} else 2 if "refused" in statuses else 0
 
 
 def read_results(path: Path) -> Results:

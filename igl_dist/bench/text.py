@@ -52,9 +52,11 @@ def table(rows: Sequence[Row]) -> str:
 
 
 def describe_outcome(name: str, outcome: Mapping[str, Any]) -> str:
+    blocks = [f"## {name}", "Unfinished." * (outcome["status"] == "unfinished")]
     if "reason" in outcome:
-        return f"## {name}\n\n{outcome['status'].capitalize()}: {outcome['reason']}"
-    blocks = [f"## {name}", *(f"{title}\n\n{table(rows)}" for title, rows in outcome["tables"].items())]
+        blocks.append(f"{outcome['status'].capitalize()}: {outcome['reason']}")
+        outcome = {"tables": {}, "checks": {}, "notes": [], **outcome}
+    blocks += [f"{title}\n\n{table(rows)}" for title, rows in outcome["tables"].items()]
     checks = [f"- {'ok' if passed else 'FAILED'}: {check}" for check, passed in outcome["checks"].items()]
     return "\n\n".join(filter(None, [*blocks, *outcome["notes"], "\n".join(checks)]))
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from igl_dist.backends import open_backend
 from igl_dist.backends.base import Backend
-from igl_dist.bench.context import Context
+from igl_dist.bench.context import Context, Unavailable
 from igl_dist.bench.gpu import MemoryPeak
 from igl_dist.bench.report import Report, Row, spread
 from igl_dist.config import Config
@@ -25,6 +25,7 @@ SEEDS = 3
 CHECK_WAVES, CHECK_WAVE_SIZE, CHECK_SAMPLES = 3, 8, 384
 GPU_FOREST_CHECK_WAVE_SIZE = 128  # Only wide waves take the path in seedlings.cuh.
 SHARED_CHECK_WAVE_SIZE, SHARED_CHECK_SAMPLES = 2, 96  # A shared tree runs at every position.
+CHECK_SHARED_TREES = 8
 EXACT = "a short run gives the reference backend's digest"
 
 
@@ -37,18 +38,34 @@ class Run:
     """One fit. Building it uploads, compiles and warms up."""
 
     def __init__(self, problem: Problem, config: Config, backend: Backend) -> None:
-        memory = MemoryPeak() if backend.name == "cuda" else None
+        self._memory = MemoryPeak() if backend.name == "cuda" else None
         self.config, self.backend = config, backend
         self.trainer = open_trainer(problem, config, backend)
-        # The loop allocates everything before its first wave.
-        self.peak_bytes = memory.peak_bytes() if memory else None
         self.pauses: list[Progress] = []
         self._untrained = self.trainer.waves.state()
+        self._begin_loop()
+
+    def _begin_loop(self) -> None:
+        """A stack runs one loop after another. Each allocates everything before its first wave."""
+        self.peak_bytes = self._memory.peak_bytes() if self._memory else None
+        self._schedule = self.trainer.waves.schedule
+        self._earlier_waves = self.pauses[-1].wave if self.pauses else 0
 
     def train(self) -> Iterator[Progress]:
         for progress in self.trainer.run():
+            if self.trainer.waves.schedule is not self._schedule:
+                self._begin_loop()
             self.pauses.append(progress)
             yield progress
+
+    def is_scheduled(self, latest: Progress) -> bool:
+        """Whether every run pauses here. The loop also pauses by the clock."""
+        wave = latest.wave - self._earlier_waves
+        return latest.wave == latest.planned_waves or wave == self._schedule.next_validation(wave - 1)
+
+    @property
+    def can_rehearse(self) -> bool:
+        return not self._earlier_waves
 
     def finish(self) -> Result:
         for _ in self.train():
@@ -57,6 +74,8 @@ class Run:
 
     def rehearse(self) -> Iterator[None]:
         """Run the same waves again from the start, without validation. Yields where training paused."""
+        if not self.can_rehearse:
+            raise Unavailable("it replays one loop of waves, and a stack has two")
         loop, done = self.trainer.waves, 0
         loop.restore(self._untrained)
         for pause in self.pauses:
@@ -97,7 +116,8 @@ def train_model(context: Context, prepared: Prepared) -> Predictor:
 def fit(context: Context, prepared: Prepared, run: Run) -> Outcome:
     """Finish `run` and do the rest of what `igl train` does: any second fit, pruning, and the test."""
     results = all_fits(context, prepared, run)
-    first, model, seconds = results[0], kept_model(prepared, results), combined(results).train_seconds
+    first, model = results[0], kept_model(prepared, results)
+    seconds = combined(results).train_seconds + prepared.copying_seconds
     if context.validation:
         score = first.validation.score if first.validation else None
     else:
@@ -156,18 +176,24 @@ def matches_reference(problem: Problem, config: Config, backend: Backend) -> boo
     The trees and their search keep their shape, so the same kernels run, on fewer trees and samples.
     """
     family = family_of(config)
-    shared = family.slides
+    stacked = config.model.topology == "stack"
+    shared = family.slides or stacked
     rows = min(problem.train.total, SHARED_CHECK_SAMPLES if shared else CHECK_SAMPLES)
     small = replace(problem, train=first_rows(problem.train, rows), valid=first_rows(problem.valid, 0))
     widest = SHARED_CHECK_WAVE_SIZE if shared else CHECK_WAVE_SIZE
     if backend.name == "cuda" and family.search is ForestSearch:
         widest = GPU_FOREST_CHECK_WAVE_SIZE
     wave = min(config.search.wave, widest)
-    sizes = {
+    sizes: dict[str, Any] = {
         "model.trees": min(config.model.trees, 2 * wave),
         "search": {"wave": wave, "pool": rows, "batch": rows // 2 + 1, "final_batch": rows // 2 + 1},
         "stop": {"waves": CHECK_WAVES, "sweeps": CHECK_WAVES, "max_seconds": None},
     }
+    if stacked:  # One wave of judges, so that the forest on top has the others.
+        sizes |= {
+            "stack": {"trees": CHECK_SHARED_TREES, "candidates": 2, "judges": wave},
+            "augment.copies": 3,
+        }
     short = changed(config, sizes)
     digests = []
     for candidate in (backend, open_backend("reference")):

@@ -18,7 +18,7 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 @click.argument("names", metavar="[NAME[:PART,...] ...]", nargs=-1)
 @click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
 @click.option("--list", "list_only", is_flag=True, help="List the benchmarks and their groups.")
-@click.option("--out", type=FILE, metavar="FILE", help="Also write the JSON here, after each benchmark.")
+@click.option("--out", type=FILE, metavar="FILE", help="Also write the JSON here, as results come in.")
 @click.option("--figures", type=click.Path(file_okay=False, path_type=Path), metavar="DIR", help="Draw SVGs.")
 @click.option("--from", "stored", type=FILE, metavar="FILE", help="Show stored results, and run nothing.")
 @click.option("--device", type=click.Choice(["auto", "cuda", "cpu"]), default="auto", help="Where to train.")
@@ -87,6 +87,7 @@ def _run(
 ) -> dict[str, Any]:
     from igl_dist.bench import runner
     from igl_dist.bench.context import Context
+    from igl_dist.bench.text import table
     from igl_dist.model.file import replace_file
     from igl_dist.settings.loading import flatten, gather
 
@@ -99,9 +100,21 @@ def _run(
         _say(f"using the CPU: {placement.reason}")
     kind: Any = placement.device
     context = Context(kind, host.threads, overrides=overrides, say=_say, **choices)
-    for results in runner.run_benchmarks(requests, context, runner.describe_machine(placement, host)):
+
+    def save(results: dict[str, Any]) -> None:
         if out:
             replace_file(out, f"{_as_json(results)}\n".encode())
+
+    def on_part(results: dict[str, Any]) -> None:
+        save(results)
+        *_, outcome = results["benchmarks"].values()
+        *_, rows = outcome["tables"].values()
+        _say(table(rows[-1:]))
+
+    for results in runner.run_benchmarks(
+        requests, context, runner.describe_machine(placement, host), on_part
+    ):
+        save(results)
     return results
 
 

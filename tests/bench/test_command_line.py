@@ -37,6 +37,11 @@ def crashes(context):
     raise RuntimeError("the kernel broke")
 
 
+def stops_halfway(context):
+    context.publish(Report({"Cases": [{"case": "the first"}]}))
+    raise KeyboardInterrupt if context.repeats else RuntimeError("the second broke")
+
+
 def lacks(context):
     raise Unavailable("there is no telescope")
 
@@ -71,6 +76,14 @@ def test_a_failure_loses_no_other_result(bench, toys, tmp_path):
     assert bench("--from", tmp_path / "new" / "all.json")[:2] == (status, out)
 
 
+@pytest.mark.parametrize(("options", "ending"), [([], "Failed"), (["--repeats", 1], "Unfinished")])
+def test_finished_cases_outlast_their_benchmark(bench, toys, monkeypatch, tmp_path, options, ending):
+    monkeypatch.setitem(catalogue.BENCHMARKS, "halfway", catalogue.Benchmark("stops_halfway", "A toy."))
+    assert "| the first |" in bench("halfway", "--out", tmp_path / "half.json", *options)[2]
+    status, out, _ = bench("--from", tmp_path / "half.json")
+    assert status == 1 and "| the first |" in out and ending in out
+
+
 @pytest.mark.parametrize(
     ("names", "status"), [(["succeeds"], 0), (["is_wrong"], 1), (["lacks", "succeeds"], 2)]
 )
@@ -87,6 +100,8 @@ def test_exit_status(bench, toys, names, status):
         (["profile:half"], "has none"),
         (["--set", "job.device=cuda"], "--device"),
         (["presets"], "IGL_DATA"),
+        (["stacks:cifar10-96k"], "github.com/cyizhuo"),
+        (["races:speech-94"], "mini_speech_commands"),
         (["--set", "model.tres=3"], "model.trees"),
         (["--config", "nothing"], "no preset"),
         (["cpu", "--validation"], "test data"),

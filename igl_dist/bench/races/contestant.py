@@ -2,18 +2,25 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
+
+from igl_dist.data.dataset import Dataset
 
 # Accuracy is measured this often in every planned run. More looks would favour a lucky one.
 CHECKPOINTS = 20
 
 
 @dataclass(frozen=True, eq=False)
-class LabelledImages:
+class Images:
     pixels: NDArray[np.uint8]  # [samples, planes, height, width]
+    clips: Dataset | None = field(default=None, kw_only=True)  # the sounds that they are maps of
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledImages(Images):
     labels: NDArray[np.int32]
     classes: int
 
@@ -30,8 +37,12 @@ class Contestant(ABC):
         """Train as planned. At each checkpoint, with the device idle, yield the training seconds so far."""
 
     @abstractmethod
-    def predict(self, pixels: NDArray[np.uint8]) -> NDArray[np.int64]:
+    def predict(self, images: Images) -> NDArray[np.int64]:
         """Off the clock: the present model's classes."""
+
+    @property
+    def can_rehearse(self) -> bool:
+        return True
 
     @abstractmethod
     def rehearse(self) -> Iterator[None]:

@@ -7,23 +7,21 @@ from typing import Any
 
 from pydantic import Field
 
+from igl_dist.bench import sets
 from igl_dist.bench.context import Context, Unavailable
 from igl_dist.bench.gpu import Load, measure_load
-from igl_dist.bench.races.contestant import Contestant, LabelledImages
+from igl_dist.bench.races.contestant import Contestant
+from igl_dist.bench.races.course import Course, map_clips, open_images, split_clips
 from igl_dist.bench.races.entrant import Entrant
 from igl_dist.bench.races.peers import open_peer
 from igl_dist.bench.report import Report, Row, spread
 from igl_dist.bench.training import EXACT, megabytes, percent
 from igl_dist.config.section import Section
-from igl_dist.data.sources import find_parts
 from igl_dist.errors import InputError
-from igl_dist.job.preparing.prepared import prepare
 from igl_dist.parallel.failures import describe_failure
-from igl_dist.search.problem import Samples
 
 RACES = Path(__file__).with_name("races.toml")
 SEEDS = 5
-HELD_OUT = 0.1
 
 # (training seconds, accuracy) at each checkpoint
 Curve = list[tuple[float, float]]
@@ -49,29 +47,18 @@ def read_races(path: Path = RACES) -> dict[str, Race]:
     return {name: Race.model_validate(race) for name, race in tomllib.loads(path.read_text()).items()}
 
 
-@dataclass(frozen=True, eq=False)
-class Course:
-    train: LabelledImages
-    judged: LabelledImages
-    target: float
-
-
-def open_course(context: Context, race: Race) -> Course:
-    source = context.source(race.data)
-    if context.validation:
-        problem = prepare(source, {"data.validation": HELD_OUT}).problem
-    elif "test" in (parts := find_parts(source)) and "valid" not in parts:
-        problem = prepare(source, {}, valid=source).problem  # Only to read the test part as bytes.
-    else:
+def line_up(context: Context, race: Race) -> tuple[Course, Entrant]:
+    source, settings = sets.find_set(context, race.data), context.settings(race.preset, race.igl)
+    parts = sets.parts_of(race.data, source)
+    if "train" not in parts or (not context.validation and set(parts) != {"train", "test"}):
         raise InputError(f"a race needs just a training and a test part, which {source} does not have")
-    if problem.image is None or problem.task != "classify":
-        raise InputError(f"a race needs images with classes, which {source} does not hold")
-    shape = problem.image
-
-    def images(samples: Samples) -> LabelledImages:
-        return LabelledImages(samples.measurements.reshape(-1, *shape), samples.targets, problem.scores)
-
-    return Course(images(problem.train), images(problem.valid), race.target)
+    if not sets.is_speech(race.data, source):
+        course = open_images(context, source, parts, race.target)
+        return course, Entrant(context, settings, (course.train.pixels, course.train.labels))
+    clips = split_clips(context, source, parts)
+    entrant = Entrant(context, settings, clips[0])
+    train, judged = (map_clips(context, part, entrant.prepared) for part in clips)
+    return Course(train, judged, race.target), entrant
 
 
 def run_seed(contestant: Contestant, course: Course, seed: int, limit: float | None = None) -> Curve:
@@ -79,7 +66,7 @@ def run_seed(contestant: Contestant, course: Course, seed: int, limit: float | N
     contestant.start(seed)
     curve: Curve = []
     for seconds in contestant.train():
-        accuracy = float((contestant.predict(course.judged.pixels) == course.judged.labels).mean())
+        accuracy = float((contestant.predict(course.judged) == course.judged.labels).mean())
         curve.append((seconds, accuracy))
         if limit is not None and (accuracy >= course.target or seconds >= limit):
             break
@@ -133,7 +120,9 @@ def compete(
         curves.append(run_seed(contestant, course, seed, limit))
         peaks.append(contestant.peak_bytes())
     standing, size = Standing(curves, course.target), contestant.model_bytes()
-    load = measure_load(contestant.rehearse) if context.device == "cuda" else Load()
+    load = (
+        measure_load(contestant.rehearse) if context.device == "cuda" and contestant.can_rehearse else Load()
+    )
     return standing, {
         "reached": f"{sum(time is not None for time in standing.times)} of {len(seeds)}",
         "seconds": spread(standing.times),
@@ -151,17 +140,17 @@ def race_peer(context: Context, peer: Peer, course: Course, ours: Standing) -> t
 
 
 def run_race(context: Context, name: str, race: Race, report: Report) -> None:
-    course = open_course(context, race)
+    course, entrant = line_up(context, race)
     judge = "validation" if context.validation else "test"
     title = f"{context.data or race.data}: time to {100 * race.target:.1f}% {judge} accuracy"
     runs: dict[str, Any] = {}
     report.details[name] = {"title": title, "target": race.target, "contestants": runs}
 
     context.say(f"{name}: IGL")
-    entrant = Entrant(context, context.settings(race.preset, race.igl), course.train)
     ours, row = compete(context, entrant, course, context.seeds(SEEDS))
     report.add(title, {"contestant": "IGL"} | row)
     runs["IGL"] = {"settings": entrant.settings(), "curves": ours.curves}
+    context.publish(report)
     report.checks[f"{name}: {EXACT}"] = entrant.is_exact()
 
     for label, peer in race.peers.items():
@@ -176,13 +165,14 @@ def run_race(context: Context, name: str, race: Race, report: Report) -> None:
         else:
             report.add(title, {"contestant": label} | row | verdict(ours, theirs, peer))
             runs[label] = {"settings": settings, "curves": theirs.curves}
+            context.publish(report)
 
 
 def run(context: Context) -> Report:
     races, report = read_races(), Report()
     names = context.choose(races)
     for name in names:
-        context.source(races[name].data)  # Missing data is refused before anything runs.
+        sets.find_set(context, races[name].data)  # Missing data is refused before anything runs.
     for name in names:
         run_race(context, name, races[name], report)
     return report

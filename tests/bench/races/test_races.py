@@ -7,17 +7,22 @@ from hypothesis import strategies as st
 
 from igl_dist.bench.context import Context, Unavailable
 from igl_dist.bench.races.contestant import CHECKPOINTS
-from igl_dist.bench.races.entrant import Entrant
 from igl_dist.bench.races.peers import PEERS, open_peer
-from igl_dist.bench.races.race import Peer, Race, Standing, open_course, read_races, run_seed, verdict
+from igl_dist.bench.races.race import Peer, Race, Standing, line_up, read_races, run_seed, verdict
 from igl_dist.bench.report import spread
 from igl_dist.bench.text import cell, table
 from igl_dist.settings.loading import gather
+from tests.bench.speakers import write_speakers
 
 DIGITS = Race(data="digits", target=0.9)
 SMALL = {"model.trees": 48, "model.depth": 2, "search.wave": 2, "search.rewirings": 7, "stop.sweeps": 2}
 SMALL |= {"search.batch": 256, "search.final_batch": 256, "search.pool": 1500, "loss.strength": 0.3}
+STACK = SMALL | {"model.topology": "stack", "model.depth": 1, "search.wave": 8, "augment.copies": 2}
+STACK |= {"stack.trees": 16, "stack.candidates": 2, "stack.judges": 24}
+WHITENED = {"channels": [16], "depths": [2], "rate": 0.05, "muon": {"rate": 0.2}, "steps": 40}
 RECIPES = {
+    "whitened-cnn": WHITENED | {"shift": 1, "reflect": True},
+    "sound-cnn": WHITENED | {"delay": 1, "stretch": 0.1, "tilt": 1, "noise": 3, "masked_bands": 1},
     "mlp": {"hidden": [32], "rate": 0.02},
     "cnn": {"channels": [8], "hidden": [], "rate": 0.02, "shift": 1, "normalise": True},
     "torchlogix": {"gates": [500], "rate": 0.3, "start": "random", "temperature": 4},
@@ -69,14 +74,13 @@ def test_validation_mode_stays_within_the_training_data():
     def rows(*parts):
         return sorted(image.tobytes() for images in parts for image in images.pixels)
 
-    tested, tuned = (open_course(Context(validation=mode), DIGITS) for mode in (False, True))
+    tested, tuned = (line_up(Context(validation=mode), DIGITS)[0] for mode in (False, True))
     assert rows(tuned.train, tuned.judged) == rows(tested.train)
     assert len(tested.judged.labels) == 360 and len(tuned.judged.labels) > 100
 
 
 def test_igl_has_no_more_checkpoints_than_a_peer_and_stops_under_a_limit():
-    course = open_course(Context(), Race(data="digits", target=0.5))
-    entrant = Entrant(Context(), SMALL, course.train)
+    course, entrant = line_up(Context(), Race(data="digits", target=0.5, igl=SMALL))
     seconds, accuracies = zip(*run_seed(entrant, course, 3), strict=True)
     assert CHECKPOINTS - 2 <= len(seconds) <= CHECKPOINTS and list(seconds) == sorted(seconds)
     assert accuracies[0] < 0.5 < accuracies[-1]
@@ -84,11 +88,53 @@ def test_igl_has_no_more_checkpoints_than_a_peer_and_stops_under_a_limit():
     assert cut == list(accuracies[: len(cut)]) and max(cut[:-1]) < 0.5 <= cut[-1]
 
 
+def test_a_stack_is_judged_in_both_stages_at_the_same_waves_whatever_the_clock(monkeypatch):
+    course, entrant = line_up(Context(), Race(data="digits", target=0.5, igl=STACK))
+    seconds, accuracies = zip(*run_seed(entrant, course, 1), strict=True)
+    assert len(seconds) == 1 + 12 and list(seconds) == sorted(seconds) and accuracies[-1] > 0.5
+    monkeypatch.setattr("igl_dist.search.trainer.PAUSE_SECONDS", 0)
+    assert [accuracy for _, accuracy in run_seed(entrant, course, 1)] == list(accuracies)
+    assert entrant.is_exact() and not entrant.can_rehearse
+
+
+@pytest.mark.parametrize(("validation", "clips"), [(False, [24, 4]), (True, [16, 8])])
+def test_both_sides_get_the_same_clips_and_copies_are_on_the_clock(tmp_path, validation, clips):
+    context = Context(data=str(write_speakers(tmp_path)), validation=validation)
+    options = SMALL | {"augment.copies": 2, "stop.waves": 6, "loss.strangers": 0}
+    race = Race(data="speech_commands", target=0.9, igl=options)
+    course, entrant = line_up(context, race)
+    meter, train = entrant.prepared.encoder.meter, entrant.prepared.problem.train
+    assert [part.pixels.shape for part in (course.train, course.judged)] == [
+        (count, 1, *meter.map_shape) for count in clips
+    ]
+    assert train.targets[: 2 * clips[0] : 2].tolist() == course.train.labels.tolist()
+    curve = run_seed(entrant, course, 1)
+    assert curve[0][0] > entrant.prepared.copying_seconds > 0 and curve[-1][1] > 0.7
+
+
+def test_muon_treats_each_layer_as_if_it_were_alone():
+    torch = pytest.importorskip("torch", reason="needs the extra `peers`")
+    from igl_dist.bench.races.peers.muon import Muon, MuonRecipe
+
+    def step(filters, gradients):
+        master, gradient = (torch.cat([each.flatten() for each in part]) for part in (filters, gradients))
+        Muon(MuonRecipe(rate=0.2, rounds=6), filters, master, gradient, 0.1).step(torch.tensor(0.1))
+        return master
+
+    torch.manual_seed(0)
+    filters, gradients = ([torch.randn(4, 8, 3, 3), torch.randn(6, 2, 3, 3)] for _ in range(2))
+    alone = [step([weight], [gradient]) for weight, gradient in zip(filters, gradients, strict=True)]
+    assert torch.allclose(step(filters, gradients), torch.cat(alone), atol=1e-4)
+    change = (alone[0] - 2 * filters[0].flatten() / filters[0].norm()).view(4, -1)
+    assert ((torch.linalg.svdvals(change) / 0.2 - 1).abs() < 0.35).all()
+    assert change.flatten() @ gradients[0].flatten() < 0
+
+
 @pytest.mark.parametrize("kind", PEERS)
 def test_each_peer_learns_and_starts_afresh(kind):
     if importlib.util.find_spec("torch") is None:
         pytest.skip("needs the extra `peers`")
-    course = open_course(Context(), DIGITS)
+    course, _ = line_up(Context(), DIGITS)
     try:
         peer = open_peer(kind, {"steps": 100, "batch": 64} | RECIPES[kind], course.train, "cpu", 1)
     except Unavailable as reason:

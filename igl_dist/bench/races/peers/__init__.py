@@ -11,6 +11,8 @@ from igl_dist.bench.races.contestant import Contestant, LabelledImages
 PEERS = {
     "mlp": ("networks", "Mlp", "torch"),
     "cnn": ("networks", "Cnn", "torch"),
+    "whitened-cnn": ("whitened", "WhitenedCnn", "torch"),
+    "sound-cnn": ("whitened", "SoundCnn", "torch"),
     "torchlogix": ("logic", "Torchlogix", "torchlogix"),
     "torchtsetlin": ("tsetlin", "Torchtsetlin", "torchtsetlin"),
 }

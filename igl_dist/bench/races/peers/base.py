@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from pydantic import Field
 
-from igl_dist.bench.races.contestant import CHECKPOINTS, Contestant, LabelledImages
+from igl_dist.bench.races.contestant import CHECKPOINTS, Contestant, Images, LabelledImages
 from igl_dist.config.section import Section
 
 MAX_STRETCH_STEPS = 32
@@ -21,6 +21,7 @@ class Recipe(Section):
     steps: int = Field(ge=1, description="Planned updates; rounded up to fill the checkpoints evenly.")
     batch: int = Field(ge=1)
     shift: int = Field(0, ge=0, description="Largest image shift, in pixels.")
+    reflect: bool = Field(False, description="Whether a shift brings in a reflection, or else black.")
     mirror: bool = False
 
 
@@ -43,7 +44,9 @@ class TorchPeer(Contestant):
         self.stretch_steps = -(-between_checkpoints // self._stretches)
         self.steps = self.stretch_steps * self._stretches * CHECKPOINTS
 
-        self._pixels = torch.nn.functional.pad(torch.tensor(images.pixels, device=device), [recipe.shift] * 4)
+        borders = [(0, 0)] * 2 + [(recipe.shift, recipe.shift)] * 2
+        padded = np.pad(images.pixels, borders, "reflect" if recipe.reflect else "constant")
+        self._pixels = torch.tensor(padded, device=device)
         self._labels = torch.tensor(images.labels, dtype=torch.int64, device=device)
         self._rows = torch.zeros(self.stretch_steps * recipe.batch, dtype=torch.int64, device=device)
         self._order = self._rows[:0]
@@ -116,10 +119,10 @@ class TorchPeer(Contestant):
             self._synchronize()
             yield
 
-    def predict(self, pixels: NDArray[np.uint8]) -> NDArray[np.int64]:
+    def predict(self, images: Images) -> NDArray[np.int64]:
         self.model.eval()
         with torch.no_grad():
-            parts = torch.tensor(pixels, device=self.device).split(PREDICTION_ROWS)
+            parts = torch.tensor(images.pixels, device=self.device).split(PREDICTION_ROWS)
             classes = torch.cat([self.scores(part)[:, : self.classes].argmax(1) for part in parts]).cpu()
         self.model.train()
         del parts

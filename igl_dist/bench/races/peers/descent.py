@@ -9,6 +9,7 @@ from pydantic import Field
 
 from igl_dist.bench.races.contestant import LabelledImages
 from igl_dist.bench.races.peers.base import Recipe, TorchPeer
+from igl_dist.bench.races.peers.muon import Muon, MuonRecipe
 
 # Fused Adam gives a tensor one thread block per 65,536 values, which leaves a GPU idle on a small model.
 # This many slices of the weights still fit one launch.
@@ -23,6 +24,8 @@ class DescentRecipe(Recipe):
     betas: tuple[float, float] = (0.9, 0.99)
     weight_decay: float = Field(0.0, ge=0)
     smoothing: float = Field(0.0, ge=0, lt=1, description="Label smoothing.")
+    muon: MuonRecipe | None = Field(None, description="For the convolutions' filters, in place of Adam.")
+    compiled: bool = Field(False, description="Whether `torch.compile` fuses the model's kernels, on a GPU.")
 
 
 @cache
@@ -37,7 +40,7 @@ def in_memory_order(tensor: torch.Tensor) -> torch.Tensor:
 
 
 class DescentPeer(TorchPeer):
-    """The model's weights are views of one flat tensor. Adam updates a float32 copy of it."""
+    """The model's weights are views of one flat tensor. The optimisers update a float32 copy."""
 
     gpu_dtype = torch.bfloat16
 
@@ -45,8 +48,11 @@ class DescentPeer(TorchPeer):
         super().__init__(recipe, images, device)
         self.dtype = self.gpu_dtype if self.on_gpu else torch.float32
         self.model = self.build().to(device, self.dtype)
-        self.forward = self.model
-        self._weights = list(self.model.parameters())
+        compiles = recipe.compiled and self.on_gpu
+        self.forward = torch.compile(self.model, dynamic=False) if compiles else self.model
+        trained = [weight for weight in self.model.parameters() if weight.requires_grad]
+        filters = [weight for weight in trained if weight.ndim == 4 and recipe.muon]
+        self._weights = filters + [weight for weight in trained if weight.ndim != 4 or not recipe.muon]
         self._working = torch.cat([in_memory_order(weight.detach()) for weight in self._weights])
         views = self._working.split([weight.numel() for weight in self._weights])
         for weight, view in zip(self._weights, views, strict=True):
@@ -58,9 +64,13 @@ class DescentPeer(TorchPeer):
 
         self._master = self._working.to(torch.float32, copy=True)
         self._gradient = torch.zeros_like(self._master)
-        size = -(-len(self._master) // (8 * ADAM_SLICES)) * 8  # aligned, for vector loads
-        slices = list(self._master.split(size))
-        for part, gradient in zip(slices, self._gradient.split(size), strict=True):
+        first = sum(weight.numel() for weight in filters)
+        self._muon = recipe.muon and Muon(
+            recipe.muon, filters, self._master[:first], self._gradient[:first], recipe.rate
+        )
+        size = -(-(len(self._master) - first) // (8 * ADAM_SLICES)) * 8  # aligned, for vector loads
+        slices = list(self._master[first:].split(size))
+        for part, gradient in zip(slices, self._gradient[first:].split(size), strict=True):
             part.grad = gradient
         self._schedule = torch.tensor(self._rates(recipe), dtype=torch.float32, device=device)
         self._stretch_rates = self._schedule[: self.stretch_steps].clone()
@@ -101,6 +111,8 @@ class DescentPeer(TorchPeer):
         for state in self._adam.state.values():
             for moment in state.values():
                 moment.zero_()
+        if self._muon:
+            self._muon.reset()
 
     def run_stretch(self, first_step: int) -> None:
         self._stretch_rates.copy_(self._schedule[first_step : first_step + self.stretch_steps])
@@ -135,6 +147,8 @@ class DescentPeer(TorchPeer):
             self._gradient.copy_(torch.cat([in_memory_order(gradient) for gradient in gradients]))
             self._adam.param_groups[0]["lr"] = self._stretch_rates[step]
             self._adam.step()
+            if self._muon:
+                self._muon.step(self._stretch_rates[step])
             self._working.copy_(self._master)
 
     def scores(self, pixels: torch.Tensor) -> torch.Tensor:

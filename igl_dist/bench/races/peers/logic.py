@@ -2,12 +2,11 @@
 
 import math
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 from torchlogix.layers import GroupSum, LogicDense
 
-from igl_dist.bench.races.contestant import LabelledImages
 from igl_dist.bench.races.peers.descent import DescentPeer, DescentRecipe
 
 GATE_BITS = 4
@@ -31,11 +30,6 @@ class Torchlogix(DescentPeer):
     Options = LogicRecipe
     recipe: LogicRecipe
     gpu_dtype = torch.float32
-
-    def __init__(self, recipe: Any, images: LabelledImages, device: torch.device) -> None:
-        super().__init__(recipe, images, device)
-        if recipe.compiled and self.on_gpu:
-            self.forward = torch.compile(self.model, dynamic=False)
 
     def _widths(self) -> list[tuple[int, int]]:
         return list(pairwise([math.prod(self.shape), *self.recipe.gates]))
