@@ -4,7 +4,7 @@ import time
 from abc import ABC
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,8 @@ class Backend:
     """The NumPy reference: plain arrays in host memory, and kernels that run at once."""
 
     times_stages = True  # A GPU starts sooner without.
+    # Held while waves run and are timed. Trainers that share a device in one process share a lock here.
+    turn: AbstractContextManager[Any] = nullcontext()
 
     def __init__(self, name: str, description: str) -> None:
         self.name = name

@@ -35,7 +35,7 @@ class Validated:
 def digest_of(arrays: Arrays) -> str:
     digest = hashlib.sha256()
     for name in sorted(arrays):
-        digest.update(arrays[name].tobytes())
+        digest.update(arrays[name].ravel())
     return digest.hexdigest()
 
 
@@ -113,12 +113,13 @@ class Trainer:
         while not self._reason:
             due = self.waves.schedule.next_validation(self._wave)
             waves = range(self._wave, min(self._wave + stretch, due, self.planned_waves))
-            started = time.perf_counter()
-            for wave in waves:
-                self.waves.run(wave)
-            self.waves.plan_ahead(waves.stop)
-            self._backend.synchronize()
-            paused = time.perf_counter()
+            with self._backend.turn:
+                started = time.perf_counter()
+                for wave in waves:
+                    self.waves.run(wave)
+                self.waves.plan_ahead(waves.stop)
+                self._backend.synchronize()
+                paused = time.perf_counter()
             self._wave = waves.stop
             batch, loss = self._count(waves)
             self._arrays = self.waves.state()

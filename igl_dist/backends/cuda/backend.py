@@ -1,5 +1,6 @@
 """Device memory, kernel launches and CUDA graphs, through CuPy."""
 
+import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -22,6 +23,7 @@ CLOCK_SLOTS = 512
 # CUDA takes this much ordinary host memory at once, without waiting. A wave starts sooner after such a copy
 # than after one from pinned memory.
 MAX_INLINE_BYTES = 1 << 16
+SHARED_LIMITS = threading.Lock()
 
 
 def blocks_for(items: int, per_block: int) -> int:
@@ -93,7 +95,9 @@ class CudaBackend(TiledBackend):
                     f"{self.description} has {self.max_shared_bytes:,}. "
                     "Lower conv.grid or search.rewirings, or use --device cpu"
                 )
-            function.max_dynamic_shared_size_bytes = shared
+            with SHARED_LIMITS:  # It only grows, since other threads launch the same function.
+                if shared > function.max_dynamic_shared_size_bytes:
+                    function.max_dynamic_shared_size_bytes = shared
         values = tuple(np.int32(value) if isinstance(value, int) else value for value in arguments)
         function(grid, block, values, shared_mem=shared)
         self._mark(kernel)
