@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from igl_dist.backends.base import Backend
@@ -40,6 +40,11 @@ from igl_dist.search.records import Progress, Result
 from igl_dist.search.trainer import Training
 
 Summary = dict[str, Any]
+
+
+@cache
+def _version() -> str:
+    return installed_versions(["igl-dist"]).get("igl-dist", "unknown")  # in a source tree
 
 
 @dataclass
@@ -235,7 +240,7 @@ class Session:
         placement = self.placement
         return {
             "format": files.FORMAT,
-            "version": installed_versions(["igl-dist"]).get("igl-dist", "unknown"),  # in a source tree
+            "version": _version(),
             "task": self.plan.prepared.problem.task,
             "device": placement.device,
             "hardware": placement.hardware,

@@ -22,7 +22,7 @@ class StopSignals:
 
     def __init__(self) -> None:
         self._first: float | None = None
-        self._stop: Callable[[str], None] | None = None
+        self._stops: dict[int, Callable[[str], None]] = {}  # by the thread that trains
         self._replaced: dict[int, Any] = {}
         self._interrupted = False
         self._retries: list[threading.Timer] = []
@@ -47,7 +47,7 @@ class StopSignals:
         return self._first is not None
 
     def forward_to(self, stop: Callable[[str], None]) -> None:
-        self._stop = stop
+        self._stops[threading.get_ident()] = stop
         if self._first is not None:
             stop(STOP_REASON)
 
@@ -73,8 +73,8 @@ class StopSignals:
         now = time.monotonic()
         if self._first is None:
             self._first = now
-        if number == signal.SIGINT and (self._stop is None or now - self._first > ECHO_SECONDS):
+        if number == signal.SIGINT and (not self._stops or now - self._first > ECHO_SECONDS):
             self._interrupted = True
             raise KeyboardInterrupt
-        if self._stop:
-            self._stop(STOP_REASON)
+        for stop in list(self._stops.values()):
+            stop(STOP_REASON)

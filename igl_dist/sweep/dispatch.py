@@ -16,20 +16,20 @@ TABLE_SECONDS = 2.0
 
 @dataclass(frozen=True)
 class Order:
-    trial: Trial | None  # None sends the group home
+    trial: Trial | None  # None sends the lane home
     bar: Bar | None = None
 
 
 @dataclass(frozen=True)
 class Free:
-    """A group asks for an Order. Its last trial may still be being saved."""
+    """A lane of a group asks for an Order. Its last trial may still be being saved."""
 
     group: int
 
 
 @dataclass(frozen=True)
 class Gone:
-    """A group's last message. If it was not sent home, no further trial begins anywhere."""
+    """A lane's last message. If it was not sent home, no further trial begins anywhere."""
 
     was_sent_home: bool
 
@@ -40,6 +40,7 @@ class Dispatcher:
         folder: SweepWriter,
         proposer: Proposer,
         prunes: bool,
+        lanes: int,
         inbox: Mail,
         orders: Mail,
         display: Display,
@@ -52,12 +53,12 @@ class Dispatcher:
         )
         self._ready: deque[Order] = deque()
         self._free: deque[int] = deque()
-        self._present = len(self._outline.groups)
+        self._present = lanes  # of all groups
         self._is_stopping = False
         self._best: int | None = None
 
     def run(self) -> None:
-        """Until every group is gone."""
+        """Until every lane is gone."""
         tabled = time.monotonic()
         while self._present:
             self._hand_out()
@@ -65,7 +66,7 @@ class Dispatcher:
                 self._take(message)
             elif self._may_propose():
                 self._propose()
-            if time.monotonic() - tabled > TABLE_SECONDS and not self._free:
+            if time.monotonic() - tabled > TABLE_SECONDS and not (self._free and self._may_propose()):
                 self._publish()
                 tabled = time.monotonic()
         self._publish()
@@ -90,7 +91,7 @@ class Dispatcher:
             self._display.say(describe_trial(message, self._outline))
 
     def _may_propose(self) -> bool:
-        """One for each group is kept ready, so that none waits for the sampler."""
+        """One for each lane is kept ready, so that none waits for the sampler."""
         if self._is_stopping or not self._unproposed or len(self._ready) >= self._present:
             return False
         return all(self._trials[number].state != "running" for number in known_to(self._unproposed[0]))
@@ -105,12 +106,13 @@ class Dispatcher:
 
     def _hand_out(self) -> None:
         while self._free and (self._is_stopping or self._ready or not self._unproposed):
-            group, order = self._free[0], Order(None)
+            group, order = max(self._free, key=self._free.count), Order(None)  # the least busy
             if not self._is_stopping and self._ready and (trial := self._ready[0].trial):
                 trial = replace(trial, group=group, began=round(time.time(), 3))
                 self._folder.record(trial)
                 order = replace(self._ready.popleft(), trial=trial)
-            self._orders.send(order, self._outline.groups[self._free.popleft()].ranks[0])
+            self._free.remove(group)
+            self._orders.send(order, self._outline.groups[group].ranks[0])
 
     def _publish(self) -> None:
         self._folder.write_table()

@@ -23,6 +23,7 @@ from igl_dist.parallel.world import World
 from igl_dist.runs import files
 from igl_dist.runs.sweep_folder import BEST, SweepWriter, Trial, is_sweep, ranked
 from igl_dist.sweep.dispatch import Dispatcher
+from igl_dist.sweep.lanes import Lanes, count_lanes
 from igl_dist.sweep.proposals import Proposer
 from igl_dist.sweep.report import Outcome, describe_space, gather_outcome
 from igl_dist.sweep.setting_up import Request, Setup, compile_once, set_up, without_test
@@ -87,10 +88,13 @@ def sweep(
         with display.if_slow("Compiling kernels: up to a minute the first time, then from a cache."):
             compile_once(world, setup)
 
+        worker, group = setup.worker, setup.worker.group
+        lanes = Lanes(count_lanes(setup.plan.prepared, worker.placement, group.size, bool(listeners)))
+        all_lanes = sum(world.gather(lanes.count if group.rank == 0 else 0))
         with world.together():
-            dispatching = folder and _dispatch(folder, setup, inbox, orders, display, cleanup)
-            setup.worker.work(
-                Shared(path, without_test(setup.sources), setup.settings, listeners), inbox, orders
+            dispatching = folder and _dispatch(folder, setup, all_lanes, inbox, orders, display, cleanup)
+            worker.work(
+                Shared(path, without_test(setup.sources), setup.settings, listeners, lanes), inbox, orders
             )
             if dispatching:
                 dispatching.result()
@@ -136,12 +140,18 @@ def _describe(world: World, setup: Setup) -> str:
 
 
 def _dispatch(
-    folder: SweepWriter, setup: Setup, inbox: Mail, orders: Mail, display: Display, cleanup: ExitStack
+    folder: SweepWriter,
+    setup: Setup,
+    lanes: int,
+    inbox: Mail,
+    orders: Mail,
+    display: Display,
+    cleanup: ExitStack,
 ) -> Future[None]:
     config, done = setup.plan.prepared.config, Future[None]()
     proposer = Proposer(setup.space, config.seed, setup.outline.lower_is_better, setup.first)
     # A pruned trial has no folds, and so no score that the others' could be compared with.
-    dispatcher = Dispatcher(folder, proposer, not config.data.folds, inbox, orders, display)
+    dispatcher = Dispatcher(folder, proposer, not config.data.folds, lanes, inbox, orders, display)
 
     def run() -> None:
         try:

@@ -30,6 +30,7 @@ from igl_dist.parallel.world import World
 from igl_dist.runs.sweep_folder import Trial, trial_folder
 from igl_dist.settings.loading import Settings
 from igl_dist.sweep.dispatch import Free, Gone, Order
+from igl_dist.sweep.lanes import Lanes
 from igl_dist.sweep.pruning import Bar
 from igl_dist.sweep.space import with_values
 from igl_dist.sweep.trial import TrialSession, trial_run_folder
@@ -43,6 +44,7 @@ class Shared:
     sources: Sources  # without test data
     settings: Settings
     callbacks: list[Callback]
+    lanes: Lanes
 
 
 @dataclass
@@ -55,6 +57,7 @@ class Worker:
     backend: Backend
     options: JobOptions
     signals: StopSignals
+    lane: int = 0
     _links: dict[Grid, Ranks] = field(default_factory=dict)
 
     def plan(self, sources: Sources, settings: Settings, fingerprinted: bool = False) -> Plan:
@@ -63,25 +66,46 @@ class Worker:
         )
 
     def work(self, shared: Shared, inbox: Mail, orders: Mail) -> None:
-        """Until the group is sent home, or a signal stops it."""
+        """Until every lane is sent home, or a signal stops it."""
+        lanes = shared.lanes
+
+        def work_beside(lane: int) -> None:
+            lanes.warm.wait()
+            replace(self, lane=lane, _links={})._work_in_lane(shared, inbox, orders)
+
+        try:
+            with lanes.switching_quickly(), ThreadPoolExecutor(lanes.count, "igl-lane") as threads:
+                others = [threads.submit(work_beside, lane) for lane in range(1, lanes.count)]
+                try:
+                    self._work_in_lane(shared, inbox, orders)
+                finally:
+                    lanes.warm.set()
+            for other in others:
+                other.result()
+        finally:
+            gc.unfreeze()
+
+    def _work_in_lane(self, shared: Shared, inbox: Mail, orders: Mail) -> None:
         leads, was_sent_home = self.group.rank == 0, False
         saved: Future[None] | None = None
         try:
+            if self.lane:  # A backend's stream is current in the thread that opened it.
+                self.backend = self.placement.open_backend()
+            self.backend.turn = shared.lanes.device
             # The host packs and writes one trial's model while the device trains the next.
             with ThreadPoolExecutor(1, "igl-saving") as saver, suppress(TrainingStopped):
                 while (order := self._next_order(inbox, orders)).trial:
-                    conclude = self._attempt(shared, order.trial, order.bar)
-                    gc.collect()  # A trainer's buffers hang in cycles, and the next one needs their room.
-                    if saved is None:
+                    conclude = self._train(shared, order.trial, order.bar)
+                    if not shared.lanes.warm.is_set():
                         gc.freeze()  # so that later collections do not search the libraries' objects
-                    else:
+                        shared.lanes.warm.set()
+                    if saved:
                         saved.result()
                     saved = saver.submit(_report, conclude, inbox if leads else None)
                 was_sent_home = True
             if saved:
                 saved.result()
         finally:
-            gc.unfreeze()
             if leads:
                 inbox.send(Gone(was_sent_home), 0)
 
@@ -102,8 +126,21 @@ class Worker:
             raise TrainingStopped
         return everyone[0][0]
 
-    def _attempt(self, shared: Shared, trial: Trial, bar: Bar | None) -> Callable[[], Trial]:
-        """Trains. What it returns writes the rest of the run folder, and tells how the trial ended."""
+    def _train(self, shared: Shared, trial: Trial, bar: Bar | None) -> Callable[[], Trial]:
+        """What it returns writes the rest of the run folder, and tells how the trial ended."""
+        lanes, cause = shared.lanes, None
+        # Other lanes' trials take memory, so only a failure without them is the trial's own.
+        for room in (lanes.seats[self.lane], lanes.alone())[: lanes.count]:
+            with room:
+                outcome = self._attempt(shared, trial, bar)
+                gc.collect()  # A trainer's buffers hang in cycles, and the next one needs their room.
+            if not isinstance(outcome, str):
+                return outcome
+            cause = outcome
+        return partial(replace, trial, state="failed", error=cause)
+
+    def _attempt(self, shared: Shared, trial: Trial, bar: Bar | None) -> Callable[[], Trial] | str:
+        """Or the cause of its failure."""
         writing = ExitStack()
         try:
             with ExitStack() as cleanup, self.group.guarded():
@@ -115,7 +152,7 @@ class Worker:
             if isinstance(error, TrainingStopped) or not isinstance(error, Exception):
                 raise
             self.backend.close()  # A broken device raises here, instead of failing every trial that is left.
-            return partial(replace, trial, state="failed", error=_cause(error))
+            return _cause(error)
         return partial(_conclude, trial, session, writing)
 
     def _open_session(
@@ -128,8 +165,9 @@ class Worker:
             settings = with_values(shared.settings, trial.values)
             if group.rank == 0 and path.exists():
                 shutil.rmtree(path)  # of an attempt that was cut short
-        with watchdog.during("encoding the data"):
+        with watchdog.during("encoding the data"), shared.lanes.data:
             plan = self.plan(shared.sources, settings)
+        plan.prepared.reading = shared.lanes.data
         if plan.grid not in self._links:
             self._links[plan.grid] = connect_ranks(
                 group, self.placement, plan.grid, self.backend, watchdog, []

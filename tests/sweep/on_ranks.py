@@ -3,6 +3,7 @@
 import json
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 from mpi4py import MPI
 
@@ -10,7 +11,8 @@ import igl_dist
 from tests.sweep.tiny import DATA, REQUEST, SETTINGS
 
 out, world = Path(sys.argv[1]), MPI.COMM_WORLD
-igl_dist.sweep(DATA, out / "three", **REQUEST)
+with patch("igl_dist.sweep.running.count_lanes", return_value=1 + world.rank % 2):
+    igl_dist.sweep(DATA, out / "three", **REQUEST)
 
 part = world.Split(world.rank // 2)
 heard = []

@@ -3,7 +3,7 @@
 import hashlib
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -97,6 +97,9 @@ def list_channels(
 
 
 class Prepared:
+    # Held while a fold is read, where other threads read the same kept data.
+    reading: AbstractContextManager[Any] = nullcontext()
+
     def __init__(
         self,
         parts: dict[str, Part],
@@ -185,7 +188,8 @@ class Prepared:
         """The data is read afresh, so that nothing which is fitted has seen the fold's targets."""
         parts, settings, shard, backend, base = self._request
         parts = {name: part for name, part in parts.items() if name != "test"}
-        return Prepared(parts, settings, shard, backend, False, base, fold)
+        with self.reading:
+            return Prepared(parts, settings, shard, backend, False, base, fold)
 
     def score_fold(self, model: Predictor) -> dict[str, Any]:
         assert self._left_out is not None
