@@ -9,12 +9,15 @@ from igl_dist.bench.context import Context
 from igl_dist.bench.data import target_option
 from igl_dist.bench.report import Report
 from igl_dist.job import train
+from igl_dist.runs import files
+from igl_dist.runs.sweep_folder import trial_folder
 from igl_dist.settings.loading import flatten
 from igl_dist.sweep import sweep
 from igl_dist.trained import load
 
 TABLES = ("wine_quality", "california_housing", "adult", "letter")
 GAIN_TRIALS, OVERHEAD_TRIALS = 50, 100
+REPEAT_EVERY = 10
 
 
 def run(context: Context) -> Report:
@@ -62,16 +65,28 @@ def _overhead(report: Report, name: str, data: str, settings: dict[str, Any], fo
         ended = sweep(data, folder / str(trials), trials, settings=settings, quiet=True)["trials"]
         return time.perf_counter() - started, sum(trial["seconds"] or 0 for trial in ended), ended
 
+    def repeated(number: int) -> dict[str, Any]:
+        config = trial_folder(folder / str(OVERHEAD_TRIALS), number) / files.CONFIG
+        return train(data, folder / f"again-{number}", config=config, settings=settings, quiet=True)
+
     first, first_training, alone = timed(1)
     whole, training, trials = timed(OVERHEAD_TRIALS)
+    # Other trials' chores may slow a trial's waves and so flatter the ratio. Some train again, alone.
+    sample = trials[1::REPEAT_EVERY]
+    repeats = [repeated(trial["trial"]) for trial in sample]
+    slowing = sum(trial["seconds"] for trial in sample) / sum(run["train_seconds"] for run in repeats)
     row = {
         "data": name,
         "start-up seconds": first - first_training,
         "sweep seconds": whole,
         "training seconds": training,
         "sweep / training": whole / training,
-        "other ms a trial": 1000 * (whole - training) / OVERHEAD_TRIALS,
+        "training / the same alone": slowing,
+        "sweep / training alone": whole / training * slowing,
     }
     report.add(f"{OVERHEAD_TRIALS} trials, after one start-up", row)
     report.checks["no trial failed"] = all(trial["digest"] for trial in trials)
     report.checks["the first trial repeats"] = trials[0]["digest"] == alone[0]["digest"]
+    report.checks["trials give the same models alone"] = all(
+        trial["digest"] == run["digest"] for trial, run in zip(sample, repeats, strict=True)
+    )
