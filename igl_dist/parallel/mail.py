@@ -13,7 +13,10 @@ NAP_SECONDS = 0.002
 
 
 class Mail:
-    """Each rank has one box, which one thread empties. A sender's messages stay in order."""
+    """Each rank has one box, and a message goes to one of the threads that wait there.
+
+    A sender's messages stay in order.
+    """
 
     def __init__(self, world: World) -> None:
         """Collective, as is `close`."""
