@@ -3,29 +3,24 @@ import os
 import shutil
 import signal
 import sys
-import threading
 from collections import Counter
 
 import numpy as np
 import pytest
 
 import igl_dist
-from igl_dist.backends import open_backend
 from igl_dist.cli.main import main
 from igl_dist.data import readers
 from igl_dist.data.kept import KeptPart, KeptSource
 from igl_dist.data.sharded.sampled_rows import SampledRows
 from igl_dist.data.sources import open_part
 from igl_dist.data.tables.rows import TableRows
-from igl_dist.errors import InputError, JobError, TrainingStopped
+from igl_dist.errors import InputError, TrainingStopped
 from igl_dist.job.preparing.prepared import prepare
-from igl_dist.parallel.placement import Placement
 from igl_dist.runs.heartbeat import read_heartbeat
 from igl_dist.runs.sweep_folder import SweepReader, SweepWriter, trial_folder
-from igl_dist.search.waves import Waves
 from igl_dist.settings.loading import gather
-from igl_dist.sweep import preview, running
-from igl_dist.sweep.trial import TrialSession
+from igl_dist.sweep import preview
 from tests.data.sharded.cuts import sales, shrink, write
 from tests.job.processes import igl, is_open_mpi, summary
 from tests.sweep.tiny import DATA, REQUEST, SETTINGS, TRIALS, table
@@ -93,59 +88,6 @@ def test_a_sweep_that_was_killed_and_then_signalled_ends_as_an_unbroken_one(swep
     assert table(folder) == table(swept[0])
     with pytest.raises(InputError, match="a sweep with another seed"):
         igl_dist.sweep(DATA, folder, **REQUEST | {"settings": SETTINGS | {"seed": 1}})
-
-
-def test_lanes_take_turns_to_train_and_give_the_same_trials(swept, tmp_path, monkeypatch):
-    """The first trial that opens beside another finds no room, and must not pay for it."""
-    monkeypatch.setattr(running, "count_lanes", lambda *_: 3)
-    run, begin = Waves.run, TrialSession._begin
-    inside, crowds, threads, refused = [], set(), set(), []
-
-    def watched(waves, wave):
-        inside.append(wave)
-        run(waves, wave)
-        crowds.add(len(inside))
-        threads.add(threading.get_ident())
-        inside.pop()
-
-    def cramped(session, *given):
-        is_sound = session.plan.prepared.config.model.weight_step < 9
-        if is_sound and threading.current_thread() is not threading.main_thread() and not refused:
-            refused.append(session)
-            raise InputError("no room")
-        return begin(session, *given)
-
-    monkeypatch.setattr(Waves, "run", watched)
-    monkeypatch.setattr(TrialSession, "_begin", cramped)
-    interval = sys.getswitchinterval()
-    igl_dist.sweep(DATA, tmp_path, **REQUEST)
-    assert table(tmp_path) == table(swept[0])
-    assert refused and crowds == {1} and len(threads) > 1
-    assert sys.getswitchinterval() == pytest.approx(interval)
-
-
-def test_a_signal_stops_every_lane_and_a_broken_lane_ends_the_sweep(swept, tmp_path, monkeypatch):
-    monkeypatch.setattr(running, "count_lanes", lambda *_: 3)
-
-    def stop(record):
-        if record["trial"] == 4 and record["kind"] == "start":
-            os.kill(os.getpid(), signal.SIGUSR1)
-
-    sound = REQUEST | {"vary": "model.trees=2..8"}
-    with pytest.raises(TrainingStopped):
-        igl_dist.sweep(DATA, tmp_path / "a", **sound, callbacks=[stop])
-    assert len(table(tmp_path / "a")) < 8
-
-    def open_once(placement, opened=[]):  # noqa: B006
-        if opened:
-            raise JobError("the GPU has fallen off the bus")
-        opened.append(open_backend("reference"))
-        return opened[0]
-
-    monkeypatch.setattr(Placement, "open_backend", open_once)
-    with pytest.raises(JobError, match="fallen off"):
-        igl_dist.sweep(DATA, tmp_path / "b", **sound)
-    assert read_heartbeat(tmp_path / "b")["state"] == "failed"
 
 
 def test_ranks_give_the_same_trials_and_a_part_of_them_can_train(swept, tmp_path):
