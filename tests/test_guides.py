@@ -1,4 +1,4 @@
-"""The examples in the docs run as they stand."""
+"""The examples in the docs run as they stand, and the links lead somewhere."""
 
 import re
 import shlex
@@ -31,3 +31,12 @@ def test_an_example_of_the_guide(block, tmp_path, monkeypatch, capsys):
             main(arguments + SHORTER * (arguments[0] == "train"))
         output = capsys.readouterr()
         assert (ended.value.code, bool(output.out)) == (0, True), output.err
+
+
+def test_every_link_in_the_docs_leads_to_a_file():
+    links = [
+        (page, target)
+        for page in [DOCS.parent / "README.md", *DOCS.rglob("*.md")]
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
+    ]
+    assert links and [(page, target) for page, target in links if not (page.parent / target).exists()] == []

@@ -18,7 +18,7 @@ from igl_dist.search.problem import TARGET_ONE, Problem, Samples
 from igl_dist.settings.loading import gather, resolve
 from tests.support import linear_channels
 
-DOCS = Path(__file__).parents[1] / "docs"
+DOCS = Path(__file__).parents[1] / "docs" / "method"
 SCALE = 3
 textbook = SimpleNamespace(**runpy.run_path(str(DOCS / "textbook.py")))
 

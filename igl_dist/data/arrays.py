@@ -120,7 +120,7 @@ def open_memory(data: InMemory, reading: Reading) -> Dataset:
 
         return SparseRows(name, inputs, reading, _truth(data, inputs.shape[0]))
     if hasattr(inputs, "columns"):
-        from igl_dist.data.tables.typed import frame_table
+        from igl_dist.data.tables.parsing.typed import frame_table
 
         table = frame_table(name, inputs)
         return open_table(table, reading, _truth(data, table.rows))

@@ -1,4 +1,4 @@
-"""What input is refused. docs/reading.md lists the same figures."""
+"""What input is refused. docs/formats/reading.md lists the same figures."""
 
 from igl_dist.errors import InputError
 

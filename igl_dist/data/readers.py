@@ -14,14 +14,14 @@ from igl_dist.data.images.image_files import ImageFiles
 from igl_dist.data.signals.captures import CAPTURE_SUFFIXES, check_capture, open_captures
 from igl_dist.data.signals.sound import SOUND_SUFFIXES, SoundFiles, read_header, read_sound
 from igl_dist.data.signals.takes import check_log, open_log_files
-from igl_dist.data.tables.arff import read_arff
-from igl_dist.data.tables.charsets import read_text
-from igl_dist.data.tables.delimited import read_delimited
-from igl_dist.data.tables.records import read_records
+from igl_dist.data.tables.parsing.arff import read_arff
+from igl_dist.data.tables.parsing.charsets import read_text
+from igl_dist.data.tables.parsing.delimited import read_delimited
+from igl_dist.data.tables.parsing.records import read_records
+from igl_dist.data.tables.parsing.texts import TEXT_COLUMN, open_texts
+from igl_dist.data.tables.parsing.typed import read_parquet
+from igl_dist.data.tables.parsing.workbooks import read_workbook
 from igl_dist.data.tables.table import Table
-from igl_dist.data.tables.texts import TEXT_COLUMN, open_texts
-from igl_dist.data.tables.typed import read_parquet
-from igl_dist.data.tables.workbooks import read_workbook
 from igl_dist.model.encoders.signal import SignalMeter
 
 # Files that hold a table, by the suffix that suits their content. Any other is taken for delimited text.

@@ -123,7 +123,7 @@ def open_part(part: Part, reading: Reading) -> Dataset:
     if content == ".npy" and part.suffix.lower() != content:
         return open_memory(InMemory(locate_npy(part).read(), None, str(part)), reading)
     if content in LIBSVM_SUFFIXES:
-        from igl_dist.data.tables.libsvm import open_libsvm
+        from igl_dist.data.tables.parsing.libsvm import open_libsvm
 
         return open_libsvm(part, reading)
 

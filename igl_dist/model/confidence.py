@@ -1,6 +1,6 @@
-"""How sure a classifier is, as an integer that C and ONNX repeat bit for bit. See docs/confidence.md.
+"""How sure a classifier is, as an integer that C and ONNX repeat bit for bit.
 
-Every value on the way fits 32 bits without a sign, and no table is needed.
+Every value on the way fits 32 bits without a sign, and no table is needed. See docs/training/confidence.md.
 """
 
 from dataclasses import dataclass

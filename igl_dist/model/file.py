@@ -1,4 +1,4 @@
-"""The model file: safetensors, with one metadata key that holds sorted JSON. See docs/model-format.md."""
+"""The model file: safetensors, whose one metadata key holds sorted JSON. See docs/formats/model-format.md."""
 
 import hashlib
 import json

@@ -14,7 +14,7 @@ from igl_dist.data.dataset import Reading
 from igl_dist.data.folders.label_tables import TABLE_SUFFIXES, find_label_table
 from igl_dist.data.readers import read_table
 from igl_dist.data.signals.annotated import Annotation
-from igl_dist.data.tables.charsets import read_text
+from igl_dist.data.tables.parsing.charsets import read_text
 from igl_dist.data.tables.table import Table
 from igl_dist.errors import InputError
 

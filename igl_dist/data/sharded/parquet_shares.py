@@ -18,9 +18,9 @@ from igl_dist.data.dataset import Reading
 from igl_dist.data.sharded.crew import Crew
 from igl_dist.data.sharded.finding import TableFiles
 from igl_dist.data.sharded.shares import Shares, check_schema
-from igl_dist.data.tables.declared import declared_in_parquet
+from igl_dist.data.tables.parsing.declared import declared_in_parquet
+from igl_dist.data.tables.parsing.typed import PANDAS_INDEX, parquet_table
 from igl_dist.data.tables.table import Table, clean_names
-from igl_dist.data.tables.typed import PANDAS_INDEX, parquet_table
 from igl_dist.errors import InputError
 
 PIECE_CELLS, PIECE_ROWS = 1 << 22, 1 << 17

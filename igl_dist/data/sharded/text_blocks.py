@@ -8,10 +8,10 @@ from pathlib import Path
 from igl_dist.data import limits
 from igl_dist.data.dataset import Reading
 from igl_dist.data.formats import identify
-from igl_dist.data.tables.charsets import text_pieces
-from igl_dist.data.tables.delimited import SEPARATORS, parse_delimited
-from igl_dist.data.tables.grids import Grid, tabulate
-from igl_dist.data.tables.splitting import MAX_LINE_BYTES, stray_quote
+from igl_dist.data.tables.parsing.charsets import text_pieces
+from igl_dist.data.tables.parsing.delimited import SEPARATORS, parse_delimited
+from igl_dist.data.tables.parsing.grids import Grid, tabulate
+from igl_dist.data.tables.parsing.splitting import MAX_LINE_BYTES, stray_quote
 from igl_dist.data.tables.table import Table
 from igl_dist.errors import InputError
 

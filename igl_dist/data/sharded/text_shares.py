@@ -21,7 +21,7 @@ from igl_dist.data.sharded.shares import Shares, check_schema, few
 from igl_dist.data.sharded.spool import Spool
 from igl_dist.data.sharded.text_blocks import read_blocks
 from igl_dist.data.strings import StringCells
-from igl_dist.data.tables.grids import MARK_SAMPLE, with_decimal_marks
+from igl_dist.data.tables.parsing.grids import MARK_SAMPLE, with_decimal_marks
 from igl_dist.data.tables.table import Table
 from igl_dist.errors import InputError
 

@@ -14,7 +14,7 @@ from igl_dist.data.cells import Cells
 from igl_dist.data.dataset import Reading
 from igl_dist.data.signals.logs import CLOCK_NAME, axes_of, values_of
 from igl_dist.data.signals.recordings import Recording, Recordings
-from igl_dist.data.tables.delimited import read_delimited
+from igl_dist.data.tables.parsing.delimited import read_delimited
 from igl_dist.data.tables.table import USUAL_TARGETS, Table
 from igl_dist.model.encoders.signal import SignalMeter
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from igl_dist.data.cells import Rows
-from igl_dist.data.threads import each
+from igl_dist.data.tables.threads import each
 from igl_dist.model.encoders.numbers import fixed_point
 from igl_dist.model.encoders.table import NumberColumn
 

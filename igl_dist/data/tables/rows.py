@@ -19,8 +19,8 @@ from igl_dist.data.tables.matching import match_columns
 from igl_dist.data.tables.measuring import measure_numbers
 from igl_dist.data.tables.table import Table, column_name
 from igl_dist.data.tables.tails import telling_cuts, with_cuts
+from igl_dist.data.tables.threads import each, threads_for
 from igl_dist.data.targets import FEW_CLASSES, listing, match, rows_with_targets
-from igl_dist.data.threads import each, threads_for
 from igl_dist.errors import InputError
 from igl_dist.model.encoders.numbers import MAX_VALUE, MISSING, fixed_point, quantile_byte
 from igl_dist.model.encoders.stored import PRESENT

@@ -6,12 +6,11 @@ import pandas
 import pytest
 
 from igl_dist.backends import open_backend
-from igl_dist.data import threads
 from igl_dist.data.arrays import InMemory, open_memory
 from igl_dist.data.cells import unique_codes
 from igl_dist.data.dataset import Reading
 from igl_dist.data.split import hold_out
-from igl_dist.data.tables import measuring, rows
+from igl_dist.data.tables import measuring, rows, threads
 from igl_dist.job.preparing.prepared import prepare
 from igl_dist.model.encoders.numbers import fixed_point, quantile_byte
 from igl_dist.model.hashing import draw, permutation

@@ -9,7 +9,7 @@ import pytest
 
 from igl_dist.data.dataset import Reading
 from igl_dist.data.strings import StringCells
-from igl_dist.data.tables.delimited import read_delimited
+from igl_dist.data.tables.parsing.delimited import read_delimited
 from igl_dist.errors import InputError
 from tests.data.samples import encoded, fit, prepared
 

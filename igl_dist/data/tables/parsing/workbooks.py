@@ -10,8 +10,8 @@ import pyarrow as pa
 from igl_dist.data import files, limits
 from igl_dist.data.cells import spell
 from igl_dist.data.dataset import Reading
-from igl_dist.data.tables.grids import find_grid, tabulate
-from igl_dist.data.tables.splitting import Block
+from igl_dist.data.tables.parsing.grids import find_grid, tabulate
+from igl_dist.data.tables.parsing.splitting import Block
 from igl_dist.data.tables.table import Table
 from igl_dist.data.targets import listing
 from igl_dist.errors import InputError

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from igl_dist.data import files
 from igl_dist.data.dataset import Reading
-from igl_dist.data.tables.charsets import read_text
-from igl_dist.data.tables.grids import Grid, find_grid, tabulate
-from igl_dist.data.tables.headers import HEAD_ROWS, NUMERIC, Start
-from igl_dist.data.tables.splitting import row_lengths, split_rows, stray_quote, unpad_quotes
+from igl_dist.data.tables.parsing.charsets import read_text
+from igl_dist.data.tables.parsing.grids import Grid, find_grid, tabulate
+from igl_dist.data.tables.parsing.headers import HEAD_ROWS, NUMERIC, Start
+from igl_dist.data.tables.parsing.splitting import row_lengths, split_rows, stray_quote, unpad_quotes
 from igl_dist.data.tables.table import Table
 from igl_dist.errors import InputError
 

@@ -1,4 +1,4 @@
-"""Chain isolation in plain NumPy, one function a stage. Run it with `python docs/textbook.py`.
+"""Chain isolation in plain NumPy, one function a stage. Run it with `python docs/method/textbook.py`.
 
 A *signal* is a numbered input channel or node, with one level from 0 to P for each sample.
 The `textbook` preset makes the same commits under `search.wave=1` and `search.readout_rounds=0`, if its

@@ -13,8 +13,8 @@ from igl_dist.data import limits
 from igl_dist.data.cells import spell
 from igl_dist.data.dataset import Reading
 from igl_dist.data.strings import string_array
-from igl_dist.data.tables.charsets import read_text
-from igl_dist.data.tables.grids import Grid, tabulate
+from igl_dist.data.tables.parsing.charsets import read_text
+from igl_dist.data.tables.parsing.grids import Grid, tabulate
 from igl_dist.data.tables.table import Table
 from igl_dist.errors import InputError
 

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from igl_dist.data import limits
 from igl_dist.data.dataset import Reading
 from igl_dist.data.strings import StringCells, bare_numbers, flags, grouped_number
-from igl_dist.data.tables.headers import HEAD_ROWS, Row, Start, find_start, is_blank
-from igl_dist.data.tables.splitting import Block
+from igl_dist.data.tables.parsing.headers import HEAD_ROWS, Row, Start, find_start, is_blank
+from igl_dist.data.tables.parsing.splitting import Block
 from igl_dist.data.tables.table import Table, by_name, clean_names
 from igl_dist.errors import InputError
 from igl_dist.wording import counted

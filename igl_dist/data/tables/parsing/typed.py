@@ -15,7 +15,7 @@ from igl_dist.data import files, limits
 from igl_dist.data.cells import Cells, NumberCells, Unreadable, tidy
 from igl_dist.data.dataset import Reading
 from igl_dist.data.strings import StringCells
-from igl_dist.data.tables.declared import declared_in_parquet, is_categorical
+from igl_dist.data.tables.parsing.declared import declared_in_parquet, is_categorical
 from igl_dist.data.tables.table import Table, by_name, clean_names, column_name
 from igl_dist.errors import InputError
 

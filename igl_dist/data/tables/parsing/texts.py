@@ -7,7 +7,7 @@ from igl_dist.data import limits
 from igl_dist.data.cells import Cells
 from igl_dist.data.dataset import Reading
 from igl_dist.data.strings import StringCells
-from igl_dist.data.tables.charsets import read_text
+from igl_dist.data.tables.parsing.charsets import read_text
 from igl_dist.data.tables.rows import TableRows
 from igl_dist.data.tables.table import Table
 

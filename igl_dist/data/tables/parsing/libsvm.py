@@ -6,7 +6,7 @@ from pathlib import Path
 from igl_dist.data import files
 from igl_dist.data.cells import NumberCells
 from igl_dist.data.dataset import Dataset, Fitting, Reading
-from igl_dist.data.tables.charsets import read_text
+from igl_dist.data.tables.parsing.charsets import read_text
 from igl_dist.data.tables.sparse import SparseRows
 from igl_dist.data.tables.table import column_name
 from igl_dist.errors import InputError

@@ -1,0 +1,1 @@
+"""From each format of file to a `Table`."""
