@@ -1,9 +1,17 @@
+import gc
 import os
 from functools import cache
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+# The tests share the cores, so ranks and threads must sleep while they wait. The jobs inherit this.
+os.environ.setdefault("MPIR_CVAR_ENABLE_HEAVY_YIELD", "1")
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Imports and Numba's compiler make millions of objects, which Python would search for cycles again and again.
+gc.set_threshold(50_000)
 
 settings.register_profile(
     "seeded",

@@ -137,9 +137,9 @@ def test_watching_a_real_two_rank_run(page, root, url):
     page.goto(url)
     expect(page.get_by_text("No runs here yet")).to_be_visible()
     endless = tiny({"stop.sweeps": 1_000_000, "model.trees": 12})
-    # Ranks spin while they wait, and would starve the browser.
-    polite = {"MPIR_CVAR_ENABLE_HEAVY_YIELD": "1", "OMP_NUM_THREADS": "1"}
-    with start("train", "digits", "--out", root / "live", *endless, ranks=2, environment=polite) as job:
+    # At full speed the ranks would starve the browser.
+    command = ["all", "dawdle:0.1", "train", "digits", "--out", root / "live", *endless]
+    with start(*command, ranks=2, module="tests.job.faulty") as job:
         row = page.locator("table.runs tbody tr")
         expect(row.locator(".badge")).to_have_text("running")
         expect(row).to_contain_text("2 ranks")

@@ -1,6 +1,6 @@
 """`python -m tests.job.faulty RANK FAULT[:NUMBER...] train ...` is `igl train ...` with a fault on one rank.
 
-A fault is tied to a place in the job, so it lands however fast or slow the machine is.
+RANK may be `all`. A fault is tied to a place in the job, so it lands however fast or slow the machine is.
 """
 
 import itertools
@@ -71,6 +71,11 @@ def await_signal():
         at_wave_three(wait)
 
 
+def dawdle(seconds):
+    run = waves.Waves.run
+    waves.Waves.run = lambda self, wave: time.sleep(seconds) or run(self, wave)
+
+
 def _die():
     os.kill(os.getpid(), signal.SIGKILL)
 
@@ -108,6 +113,6 @@ if __name__ == "__main__":
     rank, fault, *arguments = sys.argv[1:]
     name, *numbers = fault.split(":")
     launcher = find_launcher()
-    if int(rank) == (launcher.rank if launcher else 0):
+    if rank in ("all", str(launcher.rank if launcher else 0)):
         globals()[name](*map(float, numbers))
     main(arguments)

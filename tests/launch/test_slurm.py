@@ -16,10 +16,11 @@ from tests.launch.slurm import NAP_SECONDS, running_slurm
 
 ENDED = ("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT")
 
-# Stands in for Python, and runs `igl` with a rank that stands in mid-training until Slurm signals it.
+# Stands in for Python, and runs `igl` with ranks that stand in mid-training until Slurm signals them.
 HOLDING_PYTHON = f"""#!/bin/bash
 while [[ $1 != train ]]; do shift; done
-PYTHONPATH={shlex.quote(str(ROOT))} exec {shlex.quote(sys.executable)} -m tests.job.faulty 1 await_signal "$@"
+export PYTHONPATH={shlex.quote(str(ROOT))}${{PYTHONPATH:+:$PYTHONPATH}}
+exec {shlex.quote(sys.executable)} -m tests.job.faulty all await_signal "$@"
 """
 
 
