@@ -14,11 +14,11 @@ from igl_dist.backends.cuda.source import assemble
 from igl_dist.errors import InputError
 from igl_dist.families import open_trainer
 from tests.emulator import EmulatedCuda
+from tests.emulator.test_emulator import PROBES, check_product
 from tests.families.cascade.test_search import case as cascade_case
 from tests.families.conv.cases import case_config, case_problem
 from tests.support import make_config, make_problem, train
 
-PROBES = Path(__file__).parents[1] / "emulator" / "probes.cu"
 SHARED_BYTES = 64 << 10
 CASES = {
     "forest": lambda: (make_problem(), make_config()),
@@ -52,12 +52,7 @@ def cuda(request):
 
 
 def test_four_small_products_make_the_large_one(cuda):
-    random = np.random.default_rng(1)
-    rows = random.integers(256, size=(16, 32), dtype=np.uint8)
-    columns = random.integers(-128, 128, size=(8, 32), dtype=np.int8)
-    product = cuda.zeros((16, 8), np.int32)
-    cuda.launch(cuda.compile(PROBES, {}), "multiply", 1, 32, cuda.upload(rows), cuda.upload(columns), product)
-    np.testing.assert_array_equal(cuda.download(product), 1 + rows.astype(int) @ columns.astype(int).T)
+    check_product(cuda)
 
 
 def test_shuffles_sum_a_warp_or_any_of_its_lanes(cuda):

@@ -16,6 +16,9 @@ CACHE = Path(tempfile.gettempdir()) / f"igl-emulator-{os.getuid()}"
 FLAGS = ("-std=c++17", "-O1", "-fPIC", "-fwrapv", "-fno-strict-aliasing", "-fcf-protection=none")
 # runtime.cpp has the hooks that these checks call.
 CHECKS = "-fsanitize=alignment,null,bounds,shift-exponent,integer-divide-by-zero"
+# A kernel may share its name with a function of the C library.
+KERNEL_FLAGS = (CHECKS, "-fno-builtin", "-fno-semantic-interposition", "-fno-gnu-unique")
+LANGUAGES = {".so": "c++", ".gch": "c++-header"}  # of a source, by what is made of it
 
 KERNEL = re.compile(r"\b__global__\b(?:[^(]*__launch_bounds__\s*\((?:[^()]|\([^()]*\))*\))?[^(]*?(\w+)\s*\(")
 ALIGN = r"(?:__align__\s*\(\w+\)\s*)?"
@@ -34,25 +37,45 @@ def support_text():
     return "".join((HERE / name).read_text() for name in ("runtime.h", "runtime.cpp", "cuda.h", "ptx.h"))
 
 
-def cached_library(text, make_source, options=(), libraries=()):
-    """Other processes may build the same library at the same time, so files appear by renaming."""
+def cached_output(text, make_source, suffix, *options):
+    """What g++ makes of a source. Other processes may want the same just now, so files appear by renaming."""
     name = hashlib.sha256(repr((text, support_text(), FLAGS, options)).encode()).hexdigest()[:24]
-    library = CACHE / f"{name}.so"
-    if not library.exists():
+    source, output = CACHE / f"{name}.cpp", CACHE / f"{name}.cpp{suffix}"
+    if not output.exists():
         CACHE.mkdir(mode=0o700, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
-            draft, source = Path(scratch) / "draft", CACHE / f"{name}.cpp"
+            draft = Path(scratch) / "draft"
             draft.write_text(make_source())
             draft.replace(source)
-            compiler(*FLAGS, *options, "-I", HERE, "-c", source, "-o", f"{draft}.o")
-            compiler("-shared", f"{draft}.o", *libraries, "-o", draft)
-            draft.replace(library)
-    return library
+            compiler(
+                *FLAGS,
+                "-pipe",
+                "-I",
+                HERE,
+                "-x",
+                LANGUAGES[suffix],
+                source,
+                "-x",
+                "none",
+                *options,
+                "-o",
+                draft,
+            )
+            draft.replace(output)
+    return output
 
 
 @cache
 def runtime_path():
-    return cached_library("", (HERE / "runtime.cpp").read_text, ("-O2", "-U_FORTIFY_SOURCE"))
+    source = (HERE / "runtime.cpp").read_text
+    return cached_output("", source, ".so", "-shared", "-O2", "-U_FORTIFY_SOURCE")
+
+
+@cache
+def header_path():
+    """g++ reads the precompiled form beside it, which saves a sixth of a module's time."""
+    source = (HERE / "cuda.h").read_text
+    return cached_output("", source, ".gch", *KERNEL_FLAGS).with_suffix("")
 
 
 @cache
@@ -73,16 +96,16 @@ def translate(text, architecture):
         f"{{ emulator::call({name}, arguments, count); }}\n"
         for name in KERNEL.findall(text)
     ]
-    return f'#include "cuda.h"\n{text}\n{"".join(entries)}'
+    return f"{text}\n{''.join(entries)}"
 
 
 @cache
 def build_module(text, architecture):
-    path = cached_library(
+    path = cached_output(
         (text, architecture, Path(__file__).read_text()),
         lambda: translate(text, architecture),
-        # A kernel may share its name with a function of the C library.
-        (CHECKS, "-fno-builtin", "-fno-semantic-interposition", "-fno-gnu-unique"),
-        (runtime_path(), "-Wl,-Bsymbolic"),
+        ".so",
+        *KERNEL_FLAGS,
+        *("-include", header_path(), "-shared", "-nostdlib", runtime_path(), "-lgcc", "-Wl,-Bsymbolic"),
     )
     return ctypes.CDLL(str(path))

@@ -17,16 +17,7 @@ inline int dot_s8u8(unsigned weights, unsigned levels, int sum) {
 
 #if __CUDA_ARCH__ >= 800
 inline void mma_u8s8(int (&sums)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
-    emulator::Meeting warp = emulator::meet("mma", ~0u, {{a[0], a[1], a[2], a[3], b[0], b[1]}});
-    if (warp.present != ~0u) emulator::fail("mma needs all 32 lanes");
-    int group = emulator::lane / 4, quad = emulator::lane % 4;
-    for (int cell = 0; cell < 4; cell++)
-        for (int part = 0; part < 4; part++) {
-            const unsigned* row = warp.values[4 * group + part].words;
-            const unsigned* column = warp.values[4 * (2 * quad + cell % 2) + part].words;
-            for (int half = 0; half < 2; half++)
-                sums[cell] = dot_s8u8(column[4 + half], row[cell / 2 + 2 * half], sums[cell]);
-        }
+    emulator::add_product(sums, {{a[0], a[1], a[2], a[3], b[0], b[1]}});
 }
 #else
 inline void small_mma_u8s8(int& first, int& second, unsigned a, unsigned b) {

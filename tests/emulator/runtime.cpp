@@ -44,6 +44,8 @@ Entry entry;
 const Argument* arguments;
 int argument_count, threads, votes, counted_votes;
 bool backwards;
+int product[16][8];
+bool multiplied;  // `product` is that of the latest meeting.
 char message[512];
 
 // The compiler's own setjmp saves three words and makes no system call, unlike swapcontext.
@@ -114,6 +116,7 @@ bool settle_meetings(int first, int lanes) {
                 warp[lane].state = State::runnable;
             }
         released = true;
+        multiplied = false;
     }
     return released;
 }
@@ -148,6 +151,26 @@ void run_block() {
                 waiting = true;
             }
     }
+}
+
+void multiply(const Value* lanes) {
+    short rows[16][32], columns[8][32];
+    for (int lane = 0; lane < 32; lane++) {
+        auto* bytes = reinterpret_cast<const unsigned char*>(lanes[lane].words);
+        for (int half = 0; half < 2; half++)
+            for (int byte = 0; byte < 4; byte++) {
+                int group = lane / 4, depth = 16 * half + lane % 4 * 4 + byte;
+                rows[group][depth] = bytes[8 * half + byte];
+                rows[group + 8][depth] = bytes[8 * half + 4 + byte];
+                columns[group][depth] = (signed char)bytes[16 + 4 * half + byte];
+            }
+    }
+    for (int row = 0; row < 16; row++)
+        for (int column = 0; column < 8; column++) {
+            int sum = 0;
+            for (int depth = 0; depth < 32; depth++) sum += rows[row][depth] * columns[column][depth];
+            product[row][column] = sum;
+        }
 }
 
 // Static shared variables are the module's thread-local storage, so they can be poisoned all at once.
@@ -194,6 +217,15 @@ Meeting meet(const char* operation, unsigned mask, const Value& value) {
     current->brought = value;
     wait(State::at_meeting);
     return {current->present, published + (current - fibers - lane)};
+}
+
+void add_product(int (&sums)[4], const Value& operands) {
+    Meeting warp = meet("mma", ~0u, operands);
+    if (warp.present != ~0u) fail("mma needs all 32 lanes");
+    // The first lane to go on multiplies for all. The others follow before any further meeting is settled.
+    if (!multiplied) multiply(warp.values);
+    multiplied = true;
+    for (int cell = 0; cell < 4; cell++) sums[cell] += product[lane / 4 + cell / 2 * 8][lane % 4 * 2 + cell % 2];
 }
 
 int barrier(bool vote) {

@@ -28,6 +28,8 @@ extern unsigned char dynamic_shared[];
 
 // Waits for every lane in `mask` that has not exited.
 Meeting meet(const char* operation, unsigned mask, const Value& value);
+// The tensor cores' m16n8k32 product. A lane brings four words of unsigned rows and two of signed columns.
+void add_product(int (&sums)[4], const Value& operands);
 // Waits for every thread of the block that has not exited, and counts those with a true vote.
 int barrier(bool vote);
 // Ends the launch. The message reaches Python as an exception.

@@ -33,13 +33,17 @@ def test_blocks_share_memory_and_meet_at_barriers_after_some_threads_exit(cuda, 
     assert cuda.download(total)[0] == values.sum()
 
 
-def test_tensor_core_product(cuda):
+def check_product(cuda):
     random = np.random.default_rng(1)
     rows = random.integers(256, size=(16, 32), dtype=np.uint8)
     columns = random.integers(-128, 128, size=(8, 32), dtype=np.int8)
     product = cuda.zeros((16, 8), np.int32)
     cuda.launch(cuda.compile(PROBES, {}), "multiply", 1, 32, cuda.upload(rows), cuda.upload(columns), product)
     np.testing.assert_array_equal(cuda.download(product), 1 + rows.astype(int) @ columns.astype(int).T)
+
+
+def test_tensor_core_product(cuda):
+    check_product(cuda)
 
 
 def test_intrinsics(cuda):
