@@ -15,13 +15,13 @@ def tree_signals(
     genes: NDArray[np.int32], functions: NodeFunctions, levels: NDArray[np.uint8]
 ) -> NDArray[np.uint8]:
     """[trees, genes, samples]: what each gene gives, from levels [channels, samples]."""
-    ports = genes.shape[1] // 2
+    ports, side = genes.shape[1] // 2, functions.scale + 1
     signals = np.zeros((*genes.shape, levels.shape[1]), np.uint8)
     signals[:, ports:] = levels[genes[:, ports:]]
     for node in range(ports - 1, 0, -1):
-        signals[:, node] = functions.outputs[
-            genes[:, node, None], signals[:, 2 * node], signals[:, 2 * node + 1]
-        ]
+        # outputs[function, left, right], by a flat index, which NumPy follows much faster.
+        rows = genes[:, node, None] * side + signals[:, 2 * node]
+        signals[:, node] = functions.outputs.take(rows * side + signals[:, 2 * node + 1])
     return signals
 
 

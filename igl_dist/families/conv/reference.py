@@ -12,7 +12,9 @@ from igl_dist.search.loss.reference import Integers, sample_losses
 
 class ReferenceSharedTrees(ReferenceTrees, SharedTrees):
     def run_tree(self, tree: NDArray[np.int32], levels: NDArray[np.uint8]) -> NDArray[np.uint8]:
-        patches = self.sharing.patches(levels)
+        return self._run_on_patches(tree, self.sharing.patches(levels))
+
+    def _run_on_patches(self, tree: NDArray[np.int32], patches: NDArray[np.uint8]) -> NDArray[np.uint8]:
         root = tree_signals(tree[None], self.functions, patches.reshape(len(patches), -1))[:, 1]
         return self.sharing.highest_in_cells(root.reshape(1, *patches.shape[1:]))
 
@@ -41,14 +43,13 @@ class ReferenceSharedTrees(ReferenceTrees, SharedTrees):
     def evaluate(self, gene: int) -> None:
         batch, samples = self.batch, self.batch.drawn
         factors, before = self.by_tree(self.commit.factors), self.by_tree(self.commit.before)
+        patches = self.sharing.patches(batch.levels[:, samples])
         self.losses[:] = 0
         for slot, index in np.argwhere(self.candidates != NO_CANDIDATE):
             member = self.own[slot]
             tree = self.trial[member].copy()
             tree[gene] = self.candidates[slot, index]
-            moves = (
-                self.run_tree(tree, batch.levels[:, samples]).astype(np.int64) - before[member, :, samples]
-            )
+            moves = self._run_on_patches(tree, patches).astype(np.int64) - before[member, :, samples]
             scores = batch.scores[:, samples] + factors[member].T @ moves
             losses = sample_losses(batch.loss, scores, batch.targets[samples])
             self.losses[slot, index] = losses @ batch.weights[samples]
