@@ -23,8 +23,10 @@ demo: install
 	@echo "Then see the run in a browser:  igl dashboard runs"
 
 # By file: two Slurms at once would give their jobs the same ids, and so the same MPI resources.
+# One worker more than cores, since some tests mostly wait. Without bytecode, each job would compile its imports.
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile $(PYTEST_ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --numprocesses $$(($$(nproc) + 1)) --maxprocesses 8 \
+		--dist loadfile --no-loadscope-reorder $(PYTEST_ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

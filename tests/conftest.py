@@ -23,6 +23,25 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# Begun first, so that no worker ends long after the rest. Of the first three only one needs Numba's kernels,
+# so that they are compiled once.
+LONGEST = (
+    "tests/launch/test_slurm.py",
+    "tests/dashboard/test_browser.py",
+    "tests/bench/test_command_line.py",
+    "tests/job/test_ranks_failing.py",
+    "tests/export/c/test_c_export.py",
+    "tests/families/forest/test_backends_agree.py",
+    "tests/parallel/test_on_ranks.py",
+    "tests/test_estimators.py",
+    "tests/test_installed.py",
+)
+
+
+def pytest_collection_modifyitems(items):
+    places = {file: place for place, file in enumerate(LONGEST)}
+    items.sort(key=lambda item: places.get(item.nodeid.partition("::")[0], len(places)))
+
 
 @cache
 def has_gpu():

@@ -32,7 +32,7 @@ def test_a_trained_model_holds_its_budgets_and_both_exports_verify(name, topolog
     data, settings = SOURCES[name](tmp_path)
     options = {"topology": topology, "trees": 24, "max_bytes": 900, "max_ram": 3000}
     prepared = prepare(data, settings | QUICK | {"model": options})
-    trainer = open_trainer(prepared.problem, prepared.config, open_backend("reference"))
+    trainer = open_trainer(prepared.problem, prepared.config, open_backend("cpu", threads=1))
     list(trainer.run())
     model = prepared.model(trainer.result().network)
     assert model.network.graph.nodes > 0
