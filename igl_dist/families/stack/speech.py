@@ -29,7 +29,7 @@ DECIBEL = 4
 # The most that a copy differs by, either way.
 REACHES = {Field.STRETCH: 40, Field.WARP: 12, Field.CONTRAST: 40, Field.TILT: 32, Field.NOISE_TILT: 32}
 SHIFTED_SHARE = MASKED_SHARE = 8  # one in so many segments, or bands
-NOISE_BELOW = (8 * DECIBEL, 52 * DECIBEL)  # the clip's peak
+NOISE_BELOW = (8 * DECIBEL, 88 * DECIBEL)  # the clip's peak. From 64 dB on, a copy stays clean.
 
 
 def is_preferred(shape: Shape, chosen: Mapping[str, Any]) -> bool:
@@ -47,9 +47,9 @@ def check(config: Config) -> None:
 
 def speech_defaults(shape: Shape, chosen: Mapping[str, Any]) -> Defaults:
     more_trees, more_shared, more_batch, more_copies = EFFORTS[chosen.get("effort", "normal")]
-    usual = clamp(52 * sqrt(shape.rows) // 64 * 64, 256, 8192)
+    usual = clamp(26 * sqrt(shape.rows) // 64 * 64, 256, 8192)
     trees = chosen.get("model.trees", int(usual * more_trees))
-    shared = chosen.get("stack.trees", clamp(min(usual * more_shared, 2 * trees) / 16, 8, 1 << 12))
+    shared = chosen.get("stack.trees", clamp(min(usual * more_shared, 2 * trees) / 6, 8, 1 << 12))
     copies = clamp(more_copies * min(SAMPLES / shape.rows, 32), 2, 64)
     batch = chosen.get("search.batch", clamp(more_batch * min(3 * shape.rows, 32768), 2048, 1 << 20))
     bands = chosen.get("data.bands", BANDS)
@@ -62,15 +62,14 @@ def speech_defaults(shape: Shape, chosen: Mapping[str, Any]) -> Defaults:
         "model.max_readout": 7,
         "model.seed_readout": 3,
         "model.final_seed_readout": 1,
-        "loss.strength": round(min(1.2 / sqrt(trees), 0.3) * (0.3 if shape.scores == 1 else 1), 4),
+        "loss.strength": round(min(1.8 / sqrt(trees), 0.3) * (0.3 if shape.scores == 1 else 1), 4),
         "loss.margin": 2.0,
         "augment.copies": copies,
         "augment.pitch": 1.0,
         "search.wave": clamp(trees / 64, 1, 128),
         "search.rewirings": 55,
         "search.seeding": "random",
-        "search.quick_growth": True,
-        "search.readout_caution": 12,
+        "search.readout_caution": 4,
         "search.readout_rounds": 2,
         "search.pool": max(min(4 * batch, 2 * POOL_BYTES // (shared * CELLS)), 1024),
         "search.pool_waves": 8,
@@ -79,7 +78,7 @@ def speech_defaults(shape: Shape, chosen: Mapping[str, Any]) -> Defaults:
         "stop.sweeps": 2,
         "stack.branches": [{"shrink": max(2 * bands // BANDS, 1), "patch": 5, "grid": CELLS}],
         "stack.trees": shared,
-        "stack.judges": 4 * shared,
+        "stack.judges": 3 * shared,
     }
 
 
