@@ -11,6 +11,7 @@ from igl_dist.search.loss.contract import WEIGHT_ONE, Objective
 from igl_dist.search.loss.objective import loss_unit, score_unit
 from igl_dist.search.loss.reference import Integers, residuals, sample_losses
 from igl_dist.search.mistakes import describe_confusion, residual_spacing
+from igl_dist.search.pool.contract import Pool
 from igl_dist.search.problem import TARGET_ONE
 from igl_dist.search.records import Validation
 from igl_dist.search.weighing import RowSums, combine
@@ -19,6 +20,17 @@ MAX_ERROR = 1 << 16  # so that squared errors sum within 63 bits
 
 # Lower is better: the metric, then the loss. Without one, the errors by class weight or the squared error.
 Standing = tuple[int, int]
+
+
+def pool_scores(search: LayerSearch, pool: Pool, wave: int) -> tuple[Integers, Integers]:
+    """The slots of a plain pool that this rank scores, and [scores, those slots] after `wave` waves."""
+    workspace, own = search.workspace, np.arange(pool.layout.slots)[pool.span]
+    search.plan(wave)
+    workspace.controls.send()
+    pool.reset_scores()
+    search.forward(pool)
+    scores = workspace.backend.download(pool.own_scores)[:, own].astype(np.int64)
+    return own, scores + workspace.backend.download(workspace.bias)[:, None]
 
 
 class Validator:
@@ -38,14 +50,7 @@ class Validator:
         self._loss = replace(loss, objective=Objective.CROSS_ENTROPY) if loss.classifies else loss
 
     def validate(self, wave: int) -> tuple[Validation, Standing]:
-        workspace, backend = self._workspace, self._workspace.backend
-        self._search.plan(wave)
-        workspace.controls.send()
-        self._pool.reset_scores()
-        self._search.forward(self._pool)
-        scores = backend.download(self._pool.own_scores)[:, self._own].astype(np.int64)
-        scores += backend.download(workspace.bias)[:, None]
-        scores = scores[: self._loss.scores]
+        scores = pool_scores(self._search, self._pool, wave)[1][: self._loss.scores]
         targets = self._samples.targets[self._own].astype(np.int64)
 
         losses = sample_losses(self._loss, scores, targets)

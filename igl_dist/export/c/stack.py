@@ -24,7 +24,12 @@ def branch_fields(stack: Stack, offsets: dict[str, int]) -> list[dict[str, int]]
         branches.append(
             {name: size for names, sizes in pairs.items() for name, size in zip(names, sizes, strict=True)}
             | {"shrink": geometry.shrink, "patch": geometry.patch, "padding": geometry.padding}
-            | {"trees": branch.trees, "leaves": branch.leaves, "first_feature": first}
+            | {
+                "trees": branch.trees,
+                "leaves": branch.leaves,
+                "first_feature": first,
+                "sides": geometry.sides,
+            }
             | {"at": offsets[f"branch_{number}"], "tree_bytes": tree_bytes(branch.leaves, branch.scale)}
         )
         first += branch.features

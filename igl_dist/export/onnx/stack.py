@@ -12,12 +12,23 @@ from igl_dist.model.stack.geometry import Geometry
 def add_patches(builder: Builder, branch: Branch, pixels: str) -> str:
     """[samples, taps, positions], cell by cell, from INT32 [samples, pixels]."""
     geometry = branch.geometry
+    patches = _patches(builder, branch, pixels)
+    if geometry.symmetric:
+        mirror = np.arange(np.prod(geometry.image)).reshape(geometry.image)[:, :, ::-1].ravel()
+        mirrored = _patches(builder, branch, builder.gather(pixels, mirror, axis=1))
+        patches = builder.apply("Concat", patches, mirrored, axis=3)
+    return builder.reshape(patches, 0, 0, -1)
+
+
+def _patches(builder: Builder, branch: Branch, pixels: str) -> str:
+    """[samples, taps, cells, positions]."""
+    geometry = branch.geometry
     responses = (_sound_responses if geometry.sound else _responses)(builder, geometry, pixels)
     levels = _count_cuts(builder, branch.front_cuts, responses)
     planes = builder.reshape(levels, 0, geometry.filters, *geometry.size)
     margin = builder.constant([0, 0, geometry.padding, geometry.padding] * 2, np.int64)
     frame = builder.reshape(builder.apply("Pad", planes, margin), 0, -1)
-    offsets, corners = geometry.tap_offsets()[:, None], geometry.cell_positions().ravel()
+    offsets, corners = geometry.tap_offsets()[:, None, None], geometry.cell_positions()
     places = builder.apply("Add", builder.constant(offsets), builder.constant(corners))
     return builder.apply("Gather", frame, places, axis=1)
 
@@ -73,22 +84,18 @@ def _responses(builder: Builder, geometry: Geometry, pixels: str) -> str:
     tones = builder.apply("Add", mixed, builder.constant(mix[:, -1:]))
     tones = builder.apply("Div", tones, builder.constant(1 << front.MIX_BITS))
 
-    table, near = front.filters(planes), [_neighbours(geometry, y - 1, x - 1) for y, x in np.ndindex(3, 3)]
-    weights = np.zeros((len(table), planes, 3, 3), np.int32)
-    for index, term in np.ndindex(table.shape[:2]):
-        tone, weight, down, across = table[index, term]
-        weights[index, tone, 1 + down, 1 + across] += weight
+    table, near = front.edges(planes), [_neighbours(geometry, y - 1, x - 1) for y, x in np.ndindex(3, 3)]
+    weights = np.zeros((len(table), 2, planes, 9), np.int32)
+    weights[np.arange(len(table)), :, table[:, 0]] = table[:, None, 1:] * [[1], [-1]]
     around = builder.reshape(builder.gather(tones, np.array(near), axis=2), 0, 9 * planes, -1)
-    filtered = builder.apply("MatMul", builder.constant(weights.reshape(len(table), -1)), around)
+    filtered = builder.apply("MatMul", builder.constant(weights.reshape(-1, 9 * planes)), around)
     values = builder.apply("Max", filtered, builder.constant(0))
 
-    steps = _sum(builder, builder.gather(values, planes + np.arange(front.CONTRAST_FILTERS), axis=1), axis=1)
+    steps = _sum(builder, builder.gather(values, np.arange(2 * front.CONTRAST_EDGES), axis=1), axis=1)
     reach = range(-front.CONTRAST_REACH, front.CONTRAST_REACH + 1)
     for moves in ([(down, 0) for down in reach], [(0, across) for across in reach]):
         window = np.array([_neighbours(geometry, *move) for move in moves])
         steps = _sum(builder, builder.gather(steps, window, axis=1), axis=1)
     contrast = builder.apply("Add", builder.reshape(steps, 0, 1, -1), builder.constant(front.CONTRAST_FLOOR))
-    edges = builder.gather(values, np.arange(planes, len(table)), axis=1)
-    raised = builder.apply("Mul", edges, builder.constant(1 << front.RESPONSE_BITS))
-    plain = builder.gather(values, np.arange(planes), axis=1)
-    return builder.apply("Concat", plain, builder.apply("Div", raised, contrast), axis=1)
+    raised = builder.apply("Mul", values, builder.constant(1 << front.RESPONSE_BITS))
+    return builder.apply("Concat", tones, builder.apply("Div", raised, contrast), axis=1)

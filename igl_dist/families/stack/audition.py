@@ -6,20 +6,21 @@ from math import sqrt
 import numpy as np
 from numpy.typing import NDArray
 
-from igl_dist.backends.base import Backend
+from igl_dist.backends.base import Array
 from igl_dist.config import Config
 from igl_dist.config.training import AugmentOptions, StopOptions
-from igl_dist.families.stack.maps import stack_levels
+from igl_dist.families.stack.maps import stack_rows
 from igl_dist.families.stack.maps.contract import MIRRORED, plain_views
 from igl_dist.families.stack.options import StackOptions
-from igl_dist.families.stack.rows import own_rows
+from igl_dist.families.stack.rows import own_rows, with_features
 from igl_dist.model.network import Network
 from igl_dist.model.pruning import prune
 from igl_dist.model.stack import Stack
-from igl_dist.parallel.exchange import Exchange
+from igl_dist.search.layer import LayerSearch
 from igl_dist.search.problem import Samples
+from igl_dist.search.validation import pool_scores
 
-MAX_ROWS = 1 << 14
+MAX_ROWS = 1 << 16
 ROWS_PER_PROBE = 8
 REWIRINGS = 247
 WAVE = 32
@@ -33,6 +34,12 @@ def split_rows(total: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     rows = np.arange(count) * total // count
     is_probe = np.arange(1, count + 1) % ROWS_PER_PROBE == 0
     return rows[~is_probe], rows[is_probe]
+
+
+def is_held(config: Config) -> bool:
+    """Not if every candidate is kept, and nothing is left to check."""
+    options = config.table(StackOptions)
+    return options.candidates > 1 or (options.check_mirror and config.augment.mirror)
 
 
 def forest_config(config: Config) -> Config:
@@ -77,16 +84,18 @@ def within(judges: Network, is_allowed: NDArray[np.bool_], trees: int) -> Networ
     return replace(judges, readout=readout)
 
 
-def mirror_keeps_class(
-    backend: Backend, exchange: Exchange, train: Samples, judges: Network, candidates: Stack
-) -> bool:
+def mirror_keeps_class(judges: LayerSearch, candidates: Stack, train: Samples, images: Array) -> bool:
     """Collective. Whether the judges, who saw no mirrored image, do as well on mirrored probes."""
-    own, _ = own_rows(train, split_rows(train.total)[1])
-    right = []
+    workspace, probes = judges.workspace, split_rows(train.total)[1]
+    (own, first), right = own_rows(train, probes), []
     for mirrored in (0, 1):
         views = plain_views(own)
         views[:, MIRRORED] = mirrored
-        scores = judges.scores(stack_levels(backend, candidates, train.measurements, views))
-        right.append(scores.argmax(axis=1) == train.targets[own])
-    lost, won = exchange.sum_row_counts([(right[0] > right[1]).sum(), (right[0] < right[1]).sum()]).tolist()
+        features = stack_rows(workspace.backend, candidates, images, views)
+        pool = workspace.open_pool(with_features(train, own, features, first, len(probes)))
+        pool.load()
+        scored, scores = pool_scores(judges, pool, judges.waves_per_sweep)
+        right.append(scores.argmax(axis=0) == train.targets[own[scored]])
+    changes = [(right[0] > right[1]).sum(), (right[0] < right[1]).sum()]
+    lost, won = workspace.exchange.sum_validation(changes).tolist()
     return bool(lost <= won or (lost - won) ** 2 <= CHANCE**2 * (lost + won))

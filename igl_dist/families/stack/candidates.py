@@ -1,5 +1,6 @@
 """The shared trees that a stack may choose from. They are drawn by hash, and their cuts are counted."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -20,8 +21,10 @@ from igl_dist.search.problem import Samples
 
 SURVEY_IMAGES = 256
 FRONT_PLACES = 1 << 16
-# Of a thousand pixels, how many reach each level of an edge. Most have no edge, and strong ones tell most.
-EDGE_SHARES = (420, 270, 174, 112, 72, 47, 30)
+# Of a thousand values above 0, how many reach each of seven levels. High sums tell most.
+TONE_SHARES = (875, 750, 625, 500, 375, 250, 125)
+EDGE_SHARES = (960, 780, 600, 440, 290, 170, 80)
+SUM_SHARES = (750, 550, 400, 270, 170, 90, 30)
 
 
 def survey(train: Samples, exchange: Exchange) -> NDArray[np.uint8]:
@@ -33,44 +36,57 @@ def survey(train: Samples, exchange: Exchange) -> NDArray[np.uint8]:
     return exchange.sum_row_counts(images).astype(np.uint8)
 
 
-def cuts_at(values: NDArray[np.integer], shares: NDArray[np.integer]) -> NDArray[np.uint16]:
-    """For each row, cuts that these thousandths of its values reach, or fewer where values are equal."""
-    places = (1000 - shares) * values.shape[1] // 1000
-    return (np.sort(values, axis=1)[:, places] + 1).astype(np.uint16)
-
-
-def even_shares(scale: int) -> NDArray[np.int64]:
-    return np.arange(scale, 0, -1) * 1000 // (scale + 1)
+def cuts_at(values: NDArray[np.integer], shares: Sequence[int], scale: int) -> NDArray[np.uint16]:
+    """For each row, cuts that these shares of its values above 0 reach, or fewer where values are equal."""
+    ordered, picked = (
+        np.sort(values.astype(np.uint16), axis=1),
+        len(shares) * np.arange(1, scale + 1) // (scale + 1),
+    )
+    reaching = np.count_nonzero(ordered, axis=1, keepdims=True) * np.take(shares, picked) // 1000
+    cuts: NDArray[np.uint16] = np.take_along_axis(ordered, values.shape[1] - 1 - reaching, axis=1) + 1
+    return cuts
 
 
 def front_cuts(geometry: Geometry, images: NDArray[np.uint8], scale: int) -> NDArray[np.uint16]:
     few = images[: max(FRONT_PLACES // (geometry.size[0] * geometry.size[1]), 16)]
-    values = geometry.responses(few.T).reshape(geometry.filters, -1)
-    rare = np.take(EDGE_SHARES, np.arange(scale) * (len(EDGE_SHARES) - 1) // max(scale - 1, 1))
-    tones = geometry.tones
-    return np.vstack([cuts_at(values[:tones], even_shares(scale)), cuts_at(values[tones:], rare)])
+    tones, edges = np.split(geometry.responses(few.T).reshape(geometry.filters, -1), [geometry.tones])
+    return np.vstack([cuts_at(tones, TONE_SHARES, scale), cuts_at(edges, EDGE_SHARES, scale)])
+
+
+def counted(backend: Backend, branch: Branch, images: NDArray[np.uint8]) -> Branch:
+    """With its trees' cuts at the quantiles of their sums."""
+    sums, views = (
+        backend.zeros((len(images), branch.features), np.uint16),
+        plain_views(np.arange(len(images))),
+    )
+    maps_on(backend)(backend, branch).run(backend.upload_constant(images), views, sums)
+    by_tree = backend.download(sums).T.reshape(branch.trees, -1)
+    return replace(branch, cuts=cuts_at(by_tree, SUM_SHARES, branch.scale))
+
+
+def made_symmetric(backend: Backend, stack: Stack, images: NDArray[np.uint8]) -> Stack:
+    branches = (replace(each, geometry=replace(each.geometry, symmetric=True)) for each in stack.branches)
+    return Stack(tuple(counted(backend, each, images) for each in branches))
 
 
 def draw_candidates(
-    backend: Backend, config: Config, image: tuple[int, int, int], images: NDArray[np.uint8], sound: bool
+    backend: Backend, config: Config, geometries: Sequence[Geometry], images: NDArray[np.uint8]
 ) -> Stack:
     options, functions = config.table(StackOptions), functions_of(config)
-    count, leaves = -(-options.trees * options.candidates // len(options.branches)), 1 << options.depth
+    count, leaves = -(-options.trees * options.candidates // len(geometries)), 1 << options.depth
     usable, draws = seldom_firing(functions), np.arange(count * leaves).reshape(count, leaves)
-    branches = []
-    for index, asked in enumerate(options.branches):
-        geometry, scale = asked.geometry(image, sound), functions.scale
+    branches, counted_fronts = [], {}
+    for index, geometry in enumerate(geometries):
         tap_key, node_key = (make_key(config.seed, Stream.TOPOLOGY, index, use) for use in range(2))
+        if geometry.shrink not in counted_fronts:
+            counted_fronts[geometry.shrink] = front_cuts(geometry, images, functions.scale)
         branch = Branch(
             geometry,
             functions.shift,
-            front_cuts(geometry, images, scale),
+            counted_fronts[geometry.shrink],
             below(tap_key, draws, geometry.sharing.taps).astype(np.int32),
             functions.parameters[usable[below(node_key, draws[:, 1:], len(usable))]].astype(np.int8),
-            np.ones((count, scale), np.uint16),
+            np.ones((count, functions.scale), np.uint16),
         )
-        sums = backend.zeros((len(images), branch.features), np.uint16)
-        maps_on(backend)(backend, branch).run(images, plain_views(np.arange(len(images))), sums)
-        by_tree = backend.download(sums).T.reshape(count, -1)
-        branches.append(replace(branch, cuts=cuts_at(by_tree, even_shares(scale))))
+        branches.append(counted(backend, branch, images))
     return Stack(tuple(branches))

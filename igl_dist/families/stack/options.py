@@ -1,5 +1,6 @@
 """The config's `stack` table."""
 
+from dataclasses import replace
 from typing import Annotated
 
 from pydantic import Field
@@ -39,7 +40,15 @@ class StackOptions(Table):
     candidates: int = Field(4, ge=1, le=32, description="Shared trees that are tried, for each that is kept.")
     judges: int = Field(2048, ge=1, le=1 << 17, description="Trees of the forest that tries them.")
     cutout: int = Field(0, ge=0, le=256, description="Side of a grey square that hides part of each copy.")
+    symmetric: bool = Field(
+        False,
+        description="Where images are mirrored, each feature sums over an image and its mirror image. "
+        "That is more accurate, and doubles the shared trees' work.",
+    )
     check_mirror: bool = Field(
         False,
         description="Mirror only if mirrored images keep their class. On unless `augment.mirror` is set.",
     )
+
+    def geometries(self, image: tuple[int, int, int], sound: bool, symmetric: bool) -> tuple[Geometry, ...]:
+        return tuple(replace(each.geometry(image, sound), symmetric=symmetric) for each in self.branches)

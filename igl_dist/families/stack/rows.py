@@ -42,12 +42,18 @@ def with_features(
     return holding(rows, features)
 
 
-def varied(problem: Problem, config: Config, mirror: bool) -> tuple[NDArray[np.uint8], Views]:
-    """The views that are the copies of the training rows, after the images or maps that they read."""
+def sources(problem: Problem) -> NDArray[np.uint8]:
+    """The images or maps that views read: the training rows, and then any noises."""
+    rows = problem.train.measurements
+    return rows if problem.noises is None else np.concatenate([rows, problem.noises])
+
+
+def varied(problem: Problem, config: Config, mirror: bool) -> Views:
+    """The views that are the copies of the training rows."""
     assert problem.image
     if problem.noises is not None:
-        return varied_clips(problem.train, problem.noises, config, problem.image[1:])
-    return problem.train.measurements, varied_views(problem.train, config, problem.image, mirror)
+        return varied_clips(problem.train, len(problem.noises), config, problem.image[1:])
+    return varied_views(problem.train, config, problem.image, mirror)
 
 
 def varied_views(samples: Samples, config: Config, image: tuple[int, int, int], mirror: bool) -> Views:

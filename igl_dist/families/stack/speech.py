@@ -5,7 +5,6 @@ from math import sqrt
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from igl_dist.config import Config
 from igl_dist.errors import InputError
@@ -82,16 +81,14 @@ def speech_defaults(shape: Shape, chosen: Mapping[str, Any]) -> Defaults:
     }
 
 
-def varied_clips(
-    samples: Samples, noises: NDArray[np.uint8], config: Config, size: tuple[int, int]
-) -> tuple[NDArray[np.uint8], Views]:
-    """The clips and then the noises, and views of each clip side by side. The first is the clip as it is."""
+def varied_clips(samples: Samples, noises: int, config: Config, size: tuple[int, int]) -> Views:
+    """Views of each clip side by side. The first is the clip as it is."""
     (bands, segments), clips, copies = size, len(samples.targets), config.augment.copies
     reaches = {Field.SHIFT: segments * FINE // SHIFTED_SHARE, Field.PITCH: round(config.augment.pitch * FINE)}
     ranges = {field: (-reach, reach) for field, reach in (REACHES | reaches).items()} | {
         Field.MASK_START: (0, bands - 1),
         Field.MASK_WIDTH: (0, bands // MASKED_SHARE),
-        Field.NOISE: (clips, clips + len(noises) - 1),
+        Field.NOISE: (clips, clips + noises - 1),
         Field.NOISE_START: (0, segments - 1),
         Field.NOISE_PEAK: (PEAK - NOISE_BELOW[1], PEAK - NOISE_BELOW[0]),
     }
@@ -101,5 +98,4 @@ def varied_clips(
     fields[Field.CLIP] = rows
     for field, (least, most) in ranges.items():
         fields[field, :, 1:] = least + below(keys, field, most - least + 1)
-    views = np.ascontiguousarray(fields.reshape(len(Field), -1).T)
-    return np.concatenate([samples.measurements, noises]), views
+    return np.ascontiguousarray(fields.reshape(len(Field), -1).T)

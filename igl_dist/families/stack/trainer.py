@@ -15,11 +15,11 @@ from igl_dist.backends.base import Backend
 from igl_dist.config import Config
 from igl_dist.families.forest.search import ForestSearch
 from igl_dist.families.stack import audition
-from igl_dist.families.stack.candidates import draw_candidates, survey
+from igl_dist.families.stack.candidates import draw_candidates, made_symmetric, survey
 from igl_dist.families.stack.maps import stack_rows
 from igl_dist.families.stack.maps.contract import IMAGE, plain_views
 from igl_dist.families.stack.options import StackOptions
-from igl_dist.families.stack.rows import feature_channels, holding, own_rows, varied, with_features
+from igl_dist.families.stack.rows import feature_channels, holding, own_rows, sources, varied, with_features
 from igl_dist.model.file import network_of, network_tensors
 from igl_dist.model.network import Network
 from igl_dist.model.stack import Stack
@@ -37,7 +37,7 @@ JUDGES = "judges/"
 class Verdict:
     """What is left of a finished audition."""
 
-    judges: Network
+    judges: Network | None  # None if none was held
     mirror: bool
     work: Work
     validation: Validation | None
@@ -56,9 +56,9 @@ class StackTrainer:
         self, problem: Problem, config: Config, backend: Backend, ranks: Ranks, state: TrainingState | None
     ) -> None:
         assert problem.image
-        self._problem, self._image, self._config = problem, problem.image, config
+        self._problem, self._config = problem, config
         self._backend, self._ranks, self._exchange = backend, ranks, Exchange(ranks, backend)
-        self._audition_waves = count_waves(audition.judges_config(config))
+        self._audition_waves = count_waves(audition.judges_config(config)) * audition.is_held(config)
         whole = self._audition_waves + config.stop.sweeps * count_waves(config)
         self.planned_waves = min(whole, config.stop.waves or whole)
         self.waves_per_sweep = -(-whole // config.stop.sweeps)
@@ -69,15 +69,25 @@ class StackTrainer:
         self._seconds = {"train": 0.0, "evaluation": 0.0}
         self._stage_seconds: Counter[str] = Counter()
 
-        started, images = time.perf_counter(), survey(problem.train, self._exchange)
-        sound = problem.noises is not None
-        draw_candidates(
-            backend, config.changed("stack", trees=1, candidates=1), self._image, images[:1], sound
+        started, options = time.perf_counter(), config.table(StackOptions)
+        self._survey, self._sources = (
+            survey(problem.train, self._exchange),
+            backend.upload_constant(sources(problem)),
         )
+        symmetric = options.symmetric and config.augment.mirror and not options.check_mirror
+        geometries = options.geometries(problem.image, problem.noises is not None, symmetric)
+        one = draw_candidates(
+            backend, config.changed("stack", trees=1, candidates=1), geometries, self._survey[:1]
+        )
+        if options.symmetric and config.augment.mirror:
+            made_symmetric(backend, one, self._survey[:1])
         self._compile_seconds = time.perf_counter() - started
         with self._charged("train"):
-            self._stack = self._candidates = draw_candidates(backend, config, self._image, images, sound)
-        if state and state.values["stack"]["verdict"]:
+            self._stack = self._candidates = draw_candidates(backend, config, geometries, self._survey)
+        if not self._audition_waves:
+            self._verdict = Verdict(None, config.augment.mirror, Work(), None, None)
+            self._begin_top(state)
+        elif state and state.values["stack"]["verdict"]:
             self._verdict = self._load_verdict(state)
             self._begin_top(state)
         else:
@@ -114,6 +124,7 @@ class StackTrainer:
         """Collective. Every rank books the slowest one's time, so that all stop alike."""
         started = time.perf_counter()
         yield
+        self._backend.synchronize()
         own = time.perf_counter() - started
         self._stage_seconds.update({"pool": own * (account == "train")})
         self._seconds[account] += max(self._exchange.share_reports(own))
@@ -121,7 +132,9 @@ class StackTrainer:
     def _open(self, stack: Stack, train: Samples, config: Config, state: TrainingState | None) -> None:
         valid = self._problem.valid
         with self._charged("evaluation"):
-            valid = holding(valid, stack_rows(self._backend, stack, valid.measurements))
+            valid = holding(
+                valid, stack_rows(self._backend, stack, self._backend.upload_constant(valid.measurements))
+            )
         channels = feature_channels(stack.features, stack.scale)
         problem = replace(self._problem, channels=channels, train=train, valid=valid, image=None)
         if limit := config.stop.max_seconds:
@@ -139,7 +152,7 @@ class StackTrainer:
         rows = audition.split_rows(train.total)[0]
         own, first = own_rows(train, rows)
         with self._charged("train"):
-            features = stack_rows(self._backend, self._candidates, train.measurements, plain_views(own))
+            features = stack_rows(self._backend, self._candidates, self._sources, plain_views(own))
         train = with_features(train, own, features, first, len(rows))
         self._open(self._candidates, train, audition.judges_config(self._config), state)
 
@@ -149,7 +162,7 @@ class StackTrainer:
         with self._charged("train"):
             if mirror and self._config.table(StackOptions).check_mirror:
                 mirror = problem.task == "classify" and audition.mirror_keeps_class(
-                    self._backend, self._exchange, problem.train, result.network, self._candidates
+                    self.waves.search, self._candidates, problem.train, self._sources
                 )
             verdict = Verdict(result.network, mirror, result.work, result.validation, self._trainer.standing)
             stack, train = self._copies(verdict, patient=False)
@@ -164,9 +177,11 @@ class StackTrainer:
         self._open(stack, train, self._top_config(), None)
         return True
 
-    def _begin_top(self, state: TrainingState) -> None:
+    def _begin_top(self, state: TrainingState | None) -> None:
         assert self._verdict
-        self._open(*self._copies(self._verdict, patient=True), self._top_config(), state)
+        with self._charged("train"):
+            stack, train = self._copies(self._verdict, patient=True)
+        self._open(stack, train, self._top_config(), state)
 
     def _top_config(self) -> Config:
         waves = self._config.stop.waves
@@ -179,9 +194,14 @@ class StackTrainer:
 
     def _copies(self, verdict: Verdict, patient: bool) -> tuple[Stack, Samples]:
         train, copies = self._problem.train, self._config.augment.copies
-        stack = self._candidates.keep(self._kept(verdict.judges))
-        images, views = varied(self._problem, self._config, verdict.mirror)
-        features = stack_rows(self._backend, stack, images, views, lambda: self._requested and not patient)
+        stack = self._candidates.keep(self._kept(verdict.judges)) if verdict.judges else self._candidates
+        symmetric = verdict.mirror and self._config.table(StackOptions).symmetric
+        if symmetric and not stack.branches[0].geometry.symmetric:
+            stack = made_symmetric(self._backend, stack, self._survey)
+        views = varied(self._problem, self._config, verdict.mirror and not symmetric)
+        features = stack_rows(
+            self._backend, stack, self._sources, views, lambda: self._requested and not patient
+        )
         return stack, with_features(
             train, views[:, IMAGE], features, train.first * copies, train.total * copies
         )
@@ -198,7 +218,7 @@ class StackTrainer:
         return verdict if standing is None or verdict.standing <= standing else None
 
     def best_network(self) -> Network:
-        if verdict := self._better_verdict():
+        if (verdict := self._better_verdict()) and verdict.judges:
             return replace(verdict.judges, stack=self._candidates)
         network = self._trainer.best_network()
         if not self._verdict and self._has_budget:
@@ -245,7 +265,7 @@ class StackTrainer:
 
     def state(self) -> TrainingState:
         state, verdict = self._trainer.state(), self._verdict
-        tensors = network_tensors(verdict.judges) if verdict else {}
+        tensors = network_tensors(verdict.judges) if verdict and verdict.judges else {}
         saved = verdict and {
             "mirror": verdict.mirror,
             "work": asdict(verdict.work),

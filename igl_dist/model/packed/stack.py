@@ -71,7 +71,7 @@ def _front_tables(geometry: Geometry) -> dict[str, bytes]:
     planes = geometry.image[0]
     return {
         "mix": front.mixing(planes).astype(">i2").tobytes(),
-        "filters": front.filters(planes).astype("i1").tobytes(),
+        "edges": front.edges(planes).astype("i1").tobytes(),
     }
 
 

@@ -49,8 +49,9 @@ class Stack:
     def work(self) -> int:
         """The values that are computed for one image."""
         return sum(
-            prod(each.geometry.frame) + each.features * each.geometry.area * (2 * each.leaves - 1)
+            where.sides * (prod(where.frame) + each.features * where.area * (2 * each.leaves - 1))
             for each in self.branches
+            for where in [each.geometry]
         )
 
     def levels(self, pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
@@ -87,6 +88,7 @@ class Stack:
             f"{each.trees:,} shared trees on {where.patch} x {where.patch} patches of {where.filters} planes"
             + f" at 1/{where.shrink} {'of the bands' if where.sound else 'size'}" * (where.shrink > 1)
             + f", averaged in {where.grid[0]} x {where.grid[1]} cells"
+            + " with the mirror image" * where.symmetric
             for each in self.branches
             for where in [each.geometry]
         )

@@ -46,8 +46,8 @@ class Branch:
             raise InputError(f"a stack takes a scale up to {MAX_SCALE} and a shift up to {MAX_SHIFT}")
         if self.taps.min() < 0 or self.taps.max() >= self.geometry.sharing.taps:
             raise InputError("a shared tree reads outside its patch")
-        if max(self.cuts.max(), self.front_cuts.max()) > MAX_SUM:
-            raise InputError(f"a branch's cuts may not exceed {MAX_SUM}")
+        if max(self.cuts.max(), self.front_cuts.max()) > MAX_SUM or not self.front_cuts.all():
+            raise InputError(f"a branch's cuts may not exceed {MAX_SUM}, nor those of its front end be 0")
 
     @property
     def scale(self) -> int:
@@ -75,6 +75,12 @@ class Branch:
 
     def sums(self, pixels: NDArray[np.integer]) -> NDArray[np.uint16]:
         """[trees, cells, samples] from [pixels, samples]."""
+        if not self.geometry.symmetric:
+            return self._plain_sums(pixels)
+        mirrored = pixels.reshape(*self.geometry.image, -1)[:, :, ::-1].reshape(pixels.shape)
+        return self._plain_sums(pixels) + self._plain_sums(mirrored)
+
+    def _plain_sums(self, pixels: NDArray[np.integer]) -> NDArray[np.uint16]:
         geometry, margin = self.geometry, (self.geometry.padding,) * 2
         planes = count_cuts(self.front_cuts, geometry.responses(pixels))
         frame = np.pad(planes, ((0, 0), margin, margin, (0, 0))).reshape(-1, pixels.shape[1])

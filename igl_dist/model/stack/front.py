@@ -11,20 +11,31 @@ MIX_BITS = 2
 RESPONSE_BITS = 12
 CONTRAST_REACH = 2  # pixels to each side
 # Added to the contrast, so that the noise of a flat area does not become edges.
-CONTRAST_FLOOR = 200
-CONTRAST_FILTERS = 4  # the first that are steps
-TERMS = 3
+CONTRAST_FLOOR = 350
+CONTRAST_EDGES = 2  # the first ones
 
-# Each term is (weight, rows down, columns across).
-BRIGHTNESS_STEPS = (
-    ((1, 0, 1), (-1, 0, 0)),
-    ((1, 1, 0), (-1, 0, 0)),
-    ((1, 1, 1), (-1, 0, 0)),
-    ((1, 1, 0), (-1, 0, 1)),
-    ((2, 0, 0), (-1, 0, 1), (-1, 0, -1)),
-    ((2, 0, 0), (-1, 1, 0), (-1, -1, 0)),
+# Weights of 3 x 3 pixels, row by row.
+BRIGHTNESS_EDGES = (
+    (0, 0, 0, 0, -1, 1, 0, 0, 0),  # steps
+    (0, 0, 0, 0, -1, 0, 0, 1, 0),
+    (0, 0, 0, 0, -1, 0, 0, 0, 1),
+    (0, 0, 0, 0, 0, -1, 0, 1, 0),
+    (-1, 0, 1, -2, 0, 2, -1, 0, 1),  # smooth steps
+    (-1, -2, -1, 0, 0, 0, 1, 2, 1),
+    (-2, -1, 0, -1, 0, 1, 0, 1, 2),
+    (0, -1, -2, 1, 0, -1, 2, 1, 0),
+    (0, 0, 0, -1, 2, -1, 0, 0, 0),  # ridges
+    (0, -1, 0, 0, 2, 0, 0, -1, 0),
+    (-1, 0, 0, 0, 2, 0, 0, 0, -1),
+    (0, 0, -1, 0, 2, 0, -1, 0, 0),
+    (-1, 2, -1, -1, 2, -1, -1, 2, -1),  # lines
+    (-1, -1, -1, 2, 2, 2, -1, -1, -1),
+    (2, -1, -1, -1, 2, -1, -1, -1, 2),
+    (-1, -1, 2, -1, 2, -1, 2, -1, -1),
+    (0, 0, 0, 0, 1, -1, 0, -1, 1),  # a saddle and a spot
+    (0, -1, 0, -1, 4, -1, 0, -1, 0),
 )
-COLOUR_STEPS = (((1, 0, 1), (-1, 0, -1)), ((1, 1, 0), (-1, -1, 0)))
+COLOUR_EDGES = ((0, 0, 0, -1, 0, 1, 0, 0, 0), (0, -1, 0, 0, 0, 0, 0, 1, 0))
 
 
 @cache
@@ -36,17 +47,15 @@ def mixing(planes: int) -> Integers:
 
 
 @cache
-def filters(planes: int) -> Integers:
-    """[filters, TERMS, (tone, weight, down, across)]: each tone as it is, then each step up and down."""
-    steps = [(0, step) for step in BRIGHTNESS_STEPS]
-    steps += [(tone, step) for tone in range(1, planes) for step in COLOUR_STEPS]
-    table = np.zeros((planes + 2 * len(steps), TERMS, 4), np.int32)
-    table[:planes, 0] = [(tone, 1, 0, 0) for tone in range(planes)]
-    for index, (tone, step) in enumerate(steps):
-        for side, sign in enumerate((1, -1)):
-            terms = [(tone, sign * weight, down, across) for weight, down, across in step]
-            table[planes + 2 * index + side, : len(step)] = terms
-    return table
+def edges(planes: int) -> Integers:
+    """[edges, 10]: a tone, and its weights. The tones come in order."""
+    rows = [(tone, *each) for tone in range(planes) for each in (COLOUR_EDGES if tone else BRIGHTNESS_EDGES)]
+    return np.array(rows, np.int32)
+
+
+def filters(planes: int) -> int:
+    """Each tone as it is, and then each edge's rise and its fall."""
+    return planes + 2 * len(edges(planes))
 
 
 def macros(image: tuple[int, int, int]) -> dict[str, int]:
@@ -56,10 +65,10 @@ def macros(image: tuple[int, int, int]) -> dict[str, int]:
         "RESPONSE_BITS": RESPONSE_BITS,
         "CONTRAST_REACH": CONTRAST_REACH,
         "CONTRAST_FLOOR": CONTRAST_FLOOR,
-        "CONTRAST_FILTERS": CONTRAST_FILTERS,
-        "TERMS": TERMS,
+        "CONTRAST_EDGES": CONTRAST_EDGES,
+        "EDGES": len(edges(image[0])),
         **dict(zip(("PLANES", "FULL_HEIGHT", "FULL_WIDTH"), image, strict=True)),
-        "FILTERS": len(filters(image[0])),
+        "FILTERS": filters(image[0]),
     }
 
 
@@ -74,16 +83,16 @@ def responses(images: NDArray[np.uint8], shrink: int) -> Integers:
     mix = mixing(planes)
     mixed = np.tensordot(mix[:, :-1], boxes // shrink**2, 1) + mix[:, -1, None, None, None]
     tones = np.pad(mixed >> MIX_BITS, ((0, 0), (1, 1), (1, 1), (0, 0)), "edge")
-    values = np.zeros((len(filters(planes)), *boxes.shape[1:]), np.int32)
-    for value, terms in zip(values, filters(planes), strict=True):
-        for tone, weight, down, across in terms:
-            value += weight * tones[tone, 1 + down :, 1 + across :][:height, :width]
-    np.maximum(values, 0, out=values)
-    reach, side = (CONTRAST_REACH, CONTRAST_REACH), 2 * CONTRAST_REACH + 1
-    steps = np.pad(values[planes : planes + CONTRAST_FILTERS].sum(axis=0), (reach, reach, (0, 0)), "edge")
+    signed = np.zeros((len(edges(planes)), *boxes.shape[1:]), np.int32)
+    for value, (tone, *weights) in zip(signed, edges(planes).tolist(), strict=True):
+        for place in np.flatnonzero(weights):
+            value += weights[place] * tones[tone, place // 3 :, place % 3 :][:height, :width]
+    sizes, reach, side = np.abs(signed), (CONTRAST_REACH, CONTRAST_REACH), 2 * CONTRAST_REACH + 1
+    steps = np.pad(sizes[:CONTRAST_EDGES].sum(axis=0, dtype=np.int32), (reach, reach, (0, 0)), "edge")
     contrast = sum(steps[down:, across:][:height, :width] for down, across in np.ndindex(side, side))
-    values[planes:] = (values[planes:] << RESPONSE_BITS) // (contrast + CONTRAST_FLOOR)
-    return values
+    ratios = (sizes << RESPONSE_BITS) // (contrast + CONTRAST_FLOOR)
+    sides = np.stack([ratios * (signed > 0), ratios * (signed < 0)], axis=1)
+    return np.concatenate([tones[:, 1:-1, 1:-1], sides.reshape(-1, *boxes.shape[1:])])
 
 
 def count_cuts(cuts: NDArray[np.uint16], values: NDArray[np.integer]) -> NDArray[np.uint8]:

@@ -30,19 +30,24 @@ class Geometry:
     padding: int
     grid: Pair
     sound: bool = False
+    symmetric: bool = False  # whether a cell adds its sum on the mirrored image
 
     def __post_init__(self) -> None:
         planes, height, width = self.image
         if not 1 <= planes <= MAX_PLANES or self.patch > MAX_PATCH:
             raise InputError(f"a stack takes 1 to {MAX_PLANES} planes, and patches up to {MAX_PATCH} wide")
-        if self.sound and planes > 1:
-            raise InputError("a map of sound has one plane")
+        if self.sound and (planes > 1 or self.symmetric):
+            raise InputError("a map of sound has one plane, and is not mirrored")
         if self.shrink < 1 or not min(self.size):
             raise InputError(f"an image of {height} x {width} pixels cannot shrink by {self.shrink}")
         if not self.area:
             raise InputError(f"a branch has too few positions for {self.grid[0]} x {self.grid[1]} cells")
-        if self.area * MAX_SCALE >= MAX_SUM:
+        if self.sides * self.area * MAX_SCALE >= MAX_SUM:
             raise InputError(f"a cell of {self.area:,} positions could overflow 16 bits; shrink the image")
+
+    @property
+    def sides(self) -> int:
+        return 1 + self.symmetric
 
     @property
     def box(self) -> Pair:
@@ -55,7 +60,7 @@ class Geometry:
 
     @property
     def filters(self) -> int:
-        return len(sound.PLANES if self.sound else front.filters(self.image[0]))
+        return len(sound.PLANES) if self.sound else front.filters(self.image[0])
 
     @property
     def tones(self) -> int:

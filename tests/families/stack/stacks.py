@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from igl_dist.families.stack.candidates import cuts_at, even_shares, front_cuts
+from igl_dist.families.stack.candidates import SUM_SHARES, cuts_at, front_cuts
 from igl_dist.model.encoders import Encoder
 from igl_dist.model.encoders.image import ImageMeter
 from igl_dist.model.graph import Graph
@@ -35,14 +35,17 @@ def random_stack(name, seed=0, trees=5):
     (image, scale, shapes), rng = SOUND if name == "sound" else SHAPES[name], np.random.default_rng(seed)
     images, branches = random_images(rng, image), []
     for *where, depth in shapes:
-        geometry, leaves = Geometry(image, *where, name == "sound"), 1 << depth
+        geometry, leaves = (
+            Geometry(image, *where, name == "sound", name == "colour" and depth == 1),
+            1 << depth,
+        )
         taps = rng.integers(geometry.sharing.taps, size=(trees, leaves), dtype=np.int32)
         nodes = rng.integers((-8, 2, 0), (9, 9, scale + 1), (trees, leaves - 1, 3)).astype(np.int8)
         nodes[0, -1] = -128, 127, 1
         cuts = np.ones((trees, scale), np.uint16)
         branch = Branch(geometry, 2, front_cuts(geometry, images, scale), taps, nodes, cuts)
         sums = branch.sums(images.T).reshape(trees, -1)
-        branches.append(replace(branch, cuts=cuts_at(sums, even_shares(scale))))
+        branches.append(replace(branch, cuts=cuts_at(sums, SUM_SHARES, scale)))
     return Stack(tuple(branches)), images
 
 

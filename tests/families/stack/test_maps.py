@@ -24,7 +24,7 @@ def test_an_edge_answers_alike_at_any_strong_contrast():
     images[0, :, 5:] = 2, 120, 240
     tone, rising, falling, downward = responses(images, 1)[:4, 4, 4]
     # Five rows of the window hold the step.
-    assert rising.tolist() == [4096 * step // (5 * step + 200) for step in (2, 120, 240)] == [39, 614, 702]
+    assert rising.tolist() == [4096 * step // (5 * step + 350) for step in (2, 120, 240)] == [22, 517, 634]
     assert not (tone.any() or falling.any() or downward.any())
 
 
@@ -46,13 +46,13 @@ def test_every_backend_gives_the_reference_features(backend, name, monkeypatch):
     monkeypatch.setattr("igl_dist.families.stack.maps.cuda.BYTES_PER_PASS", 1)
     stack, images = random_stack(name)
     low, high = (0, 0, -4, -4, -2, -2, 0), (len(images), 2, 5, 5, 9, 9, 5)
-    views = np.random.default_rng(0).integers(low, high, (131, 7), dtype=np.int32)
+    views = np.random.default_rng(0).integers(low, high, (300, 7), dtype=np.int32)
     for branch in stack.branches:
         maps = [maps_on(opened)(opened, branch) for opened in map(make_backend, ("reference", backend))]
         for kind in (np.uint8, np.uint16):
             expected, found = (each.backend.zeros((len(views), branch.features + 3), kind) for each in maps)
             maps[0].run(images, views, expected, 2)
-            maps[1].run(images, views, found, 2)
+            maps[1].run(maps[1].backend.upload(images), views, found, 2)
             assert len(np.unique(expected)) > stack.scale
             np.testing.assert_array_equal(maps[1].backend.download(found), expected)
 

@@ -14,7 +14,7 @@ from igl_dist.families import usual_topology
 from igl_dist.families.defaults import Shape
 from igl_dist.families.stack.maps import stack_levels
 from igl_dist.families.stack.maps.sound.reference import FINE, Field, viewed
-from igl_dist.families.stack.rows import varied
+from igl_dist.families.stack.rows import sources, varied
 from igl_dist.job.preparing.prepared import prepare
 from igl_dist.model.stack.sound import responses
 from tests import sounds
@@ -73,7 +73,7 @@ def words(tmp_path_factory):
 def test_shards_make_the_same_copies_and_mix_in_only_the_training_background(words):
     def copies(shard):
         prepared = prepare(words, SMALL, shard=shard)
-        maps, views = varied(prepared.problem, prepared.config, False)
+        maps, views = sources(prepared.problem), varied(prepared.problem, prepared.config, False)
         return viewed(maps.reshape(-1, *prepared.problem.image), views).reshape(-1, len(views)).T
 
     whole, problem = copies((0, 1)), prepare(words, SMALL).problem

@@ -71,6 +71,13 @@ def test_a_run_that_is_resumed_in_any_stage_equals_a_straight_one(waves):
     assert run(prepared(), state=state)[1] == straight()[1]
 
 
+def test_with_nothing_to_choose_there_is_no_audition():
+    plain = {"stack__candidates": 1, "augment__mirror": True, "stack__symmetric": True}
+    first, (whole, facts) = run(prepared(**plain, stop__waves=3))[0], run(prepared(**plain))
+    assert whole.planned_waves == 8 and whole.result().validation.score > 0.9
+    assert run(prepared(**plain), state=first.state())[1] == facts
+
+
 def test_a_request_between_the_stages_stops_at_once():
     ready = prepared()
     trainer = open_trainer(ready.problem, ready.config, make_backend("cpu"))
@@ -88,10 +95,10 @@ def test_it_mirrors_only_pictures_that_keep_their_class():
 
 @pytest.mark.parametrize("waves", [2, None])
 def test_budgets_hold_wherever_it_stops(waves):
-    ready = prepared(model__max_bytes=1300, model__max_ram=2600, model__trees=64, stop__waves=waves)
+    ready = prepared(model__max_bytes=1850, model__max_ram=3400, model__trees=64, stop__waves=waves)
     model = ready.model(run(ready)[0].result().network)
     assert ready.config.model.trees < 64 and model.network.graph.nodes
-    assert model.packed_bytes <= 1300 and model.ram_bytes <= 2600
+    assert model.packed_bytes <= 1850 and model.ram_bytes <= 3400
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from igl_dist.backends.base import Backend
+from igl_dist.backends.base import Array, Backend
 from igl_dist.backends.cuda.backend import CudaBackend
 from igl_dist.backends.resident import Resident
 from igl_dist.families.stack.maps.contract import Maps, Views, plain_views
@@ -28,7 +28,7 @@ def maps_on(backend: Backend) -> type[Maps]:
 def stack_rows(
     backend: Backend,
     stack: Stack,
-    images: NDArray[np.uint8],
+    images: Array,
     views: Views | None = None,
     is_stopped: Callable[[], object] = bool,
 ) -> Resident | NDArray[np.uint8]:
@@ -54,5 +54,5 @@ def stack_rows(
 def stack_levels(
     backend: Backend, stack: Stack, images: NDArray[np.uint8], views: Views | None = None
 ) -> NDArray[np.uint8]:
-    """The same on the host."""
-    return stack_rows(backend, stack, images, views)[:]
+    """The same from the host, and to it."""
+    return stack_rows(backend, stack, backend.upload_constant(images), views)[:]

@@ -21,13 +21,20 @@ def plain_views(images: NDArray[np.integer]) -> Views:
     return views
 
 
+def mirror_images(views: Views, width: int) -> Views:
+    mirrored = views.copy()
+    mirrored[:, MIRRORED] = 1 - views[:, MIRRORED]
+    mirrored[:, HOLE_LEFT] = width - views[:, HOLE_LEFT] - views[:, HOLE_SIDE]
+    return mirrored
+
+
 class Maps(Kernels):
-    """Images are rows of pixels. Results have a row for each view. No tree's map is ever stored."""
+    """Images are rows of pixels, on the backend. Results have a row for each view. No map is stored."""
 
     def __init__(self, backend: Backend, branch: Branch) -> None:
         self.backend, self.branch = backend, branch
         self.prepare()
 
     @abstractmethod
-    def run(self, images: NDArray[np.uint8], views: Views, target: Array, first: int = 0) -> None:
+    def run(self, images: Array, views: Views, target: Array, first: int = 0) -> None:
         """Set the columns of `target` from `first` on: to levels, or if it is UINT16 to the sums."""

@@ -10,7 +10,7 @@ from igl_dist.backends.cpu.arithmetic import node_output
 from igl_dist.backends.cpu.backend import CpuBackend
 from igl_dist.backends.cpu.jit import Value, inlined, kernel
 from igl_dist.backends.cpu.vectors import LANES, int16s, load, store, where
-from igl_dist.families.stack.maps.contract import Maps, Views
+from igl_dist.families.stack.maps.contract import Maps, Views, mirror_images
 from igl_dist.families.stack.maps.edges import cpu as edges
 from igl_dist.families.stack.maps.sound import cpu as sound
 
@@ -51,17 +51,21 @@ def cell_sum(
 
 
 @kernel
-def pool_trees(block: Value, frame: Value, trees: Value, forest: Value, gives_sums: Value) -> None:
-    """Cell by cell, since the part of the frame under one cell fits the second-level cache."""
+def pool_trees(
+    block: Value, frame: Value, trees: Value, forest: Value, adds: Value, gives_sums: Value
+) -> None:
+    """It `adds` the sums that `block` holds. Cell by cell, so that what it reads stays in the cache."""
     taps, nodes, cuts, positions = trees
     signals = np.empty((nodes.shape[1], ROW), np.int16)
     for cell in range(len(positions)):
         for tree in range(len(taps)):
             total = cell_sum(signals, frame, taps[tree], nodes[tree], positions[cell], forest)
-            level = int16s(0)
+            at, level = (tree * len(positions) + cell) * LANES, int16s(0)
+            if adds:
+                total += load(block, at)
             for cut in cuts[tree]:
                 level += where(total >= cut, int16s(1), 0)
-            store(block, (tree * len(positions) + cell) * LANES, total if gives_sums else level)
+            store(block, at, total if gives_sums else level)
 
 
 class CpuMaps(Maps):
@@ -73,7 +77,7 @@ class CpuMaps(Maps):
         taps, positions = geometry.tap_offsets()[branch.taps] * LANES, geometry.cell_positions() * LANES
         self._trees = taps, branch.nodes.astype(np.int16, order="C"), branch.cuts.copy(), positions
 
-    def run(self, images: NDArray[np.uint8], views: Views, target: Array, first: int = 0) -> None:
+    def run(self, images: Array, views: Views, target: Array, first: int = 0) -> None:
         target = target[:, first : first + self.branch.features]
         readable = np.ascontiguousarray(images).view()
         readable.flags.writeable = False  # or Numba would compile a second kernel for images that are so
@@ -88,11 +92,15 @@ class CpuMaps(Maps):
         views: Views,
         target: NDArray[Any],
     ) -> None:
-        branch = self.branch
-        frame = np.zeros((*branch.geometry.frame, LANES), np.uint8)
+        branch, geometry = self.branch, self.branch.geometry
+        forest = branch.scale, branch.shift
+        frame = np.zeros((*geometry.frame, LANES), np.uint8)
         block = np.empty((branch.features, LANES), np.int16)
         for first in range(start * LANES, stop * LANES, LANES):
             part = views[first : first + LANES]
+            if geometry.symmetric:
+                self._fill(frame, branch, images, mirror_images(part, geometry.image[2]))
+                pool_trees(block, frame, self._trees, forest, False, True)
             self._fill(frame, branch, images, part)
-            pool_trees(block, frame, self._trees, (branch.scale, branch.shift), target.dtype == np.uint16)
+            pool_trees(block, frame, self._trees, forest, geometry.symmetric, target.dtype == np.uint16)
             target[first : first + LANES] = block.T[: len(part)]

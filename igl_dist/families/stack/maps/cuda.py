@@ -4,18 +4,18 @@ from math import prod
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from igl_dist.backends.base import Array
 from igl_dist.backends.cuda.backend import CudaBackend, blocks_for
-from igl_dist.families.stack.maps.contract import Maps, Views
+from igl_dist.families.stack.maps.contract import Maps, Views, mirror_images
 from igl_dist.families.stack.maps.edges.cuda import CudaEdges
 from igl_dist.families.stack.maps.sound.cuda import CudaSound
+from igl_dist.families.stack.maps.sound.reference import widened
 
-THREADS = 128
-VIEWS_PER_WORD = 4
+THREADS = 256
+FEATURES_PER_BLOCK, VIEWS_PER_BLOCK = 32, 512
 BYTES_PER_PASS = 1 << 28
-MAX_BLOCKS = 1 << 15  # along the views
+MAX_BLOCKS = 1 << 14  # along the views
 
 
 class CudaMaps(Maps):
@@ -25,7 +25,7 @@ class CudaMaps(Maps):
         branch, geometry = self.branch, self.branch.geometry
         self._front = (CudaSound if geometry.sound else CudaEdges)(self.backend, branch, THREADS)
         constants = {
-            **{name.upper(): getattr(geometry, name) for name in ("cells", "area")},
+            **{name.upper(): getattr(geometry, name) for name in ("cells", "area", "sides")},
             **{name.upper(): getattr(branch, name) for name in ("scale", "shift", "leaves")},
             "THREADS": THREADS,
         }
@@ -33,17 +33,21 @@ class CudaMaps(Maps):
         trees = geometry.tap_offsets()[branch.taps], branch.nodes, branch.cuts, geometry.cell_positions()
         self._trees = [self.backend.upload(table.astype(np.int32)) for table in trees]
 
-    def run(self, images: NDArray[np.uint8], views: Views, target: Array, first: int = 0) -> None:
+    def run(self, images: Array, views: Views, target: Array, first: int = 0) -> None:
         backend, geometry, features = self.backend, self.branch.geometry, self.branch.features
-        fitting = BYTES_PER_PASS // (2 * prod(geometry.frame)) // THREADS
-        pitch = THREADS * max(min(fitting, blocks_for(len(views), THREADS), MAX_BLOCKS), 1)
-        frame = backend.zeros((*geometry.frame, pitch), np.uint8)
+        if geometry.symmetric:
+            views = np.hstack([views, mirror_images(views, geometry.image[2])]).reshape(2 * len(views), -1)
+        elif geometry.sound:
+            views = widened(views)
+        fitting = BYTES_PER_PASS // prod(geometry.frame) // VIEWS_PER_BLOCK
+        pitch = VIEWS_PER_BLOCK * max(min(fitting, blocks_for(len(views), VIEWS_PER_BLOCK), MAX_BLOCKS), 1)
+        sent, frame = backend.upload(views), backend.zeros((*geometry.frame, pitch), np.uint8)
         for start in range(0, len(views), pitch):
-            part = views[start : start + pitch]
+            part = sent[start : start + pitch]
             self._front.fill(frame, images, part)
-            grid = features, blocks_for(len(part), THREADS * VIEWS_PER_WORD)
+            grid = blocks_for(features, FEATURES_PER_BLOCK), blocks_for(len(part), VIEWS_PER_BLOCK)
             backend.launch(
                 self._module, "pool_trees", grid, THREADS,
-                target[start:], target.shape[1], first, len(part), int(target.dtype == np.uint16),
-                frame, pitch // VIEWS_PER_WORD, *self._trees,
+                target[start // geometry.sides :], target.shape[1], first, len(part) // geometry.sides,
+                features, int(target.dtype == np.uint16), frame, pitch, *self._trees,
             )  # fmt: skip

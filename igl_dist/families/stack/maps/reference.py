@@ -1,7 +1,6 @@
 """A branch in NumPy."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from igl_dist.backends.base import Array
 from igl_dist.families.stack.maps.contract import Maps, Views
@@ -12,7 +11,7 @@ VIEWS_PER_PASS = 256
 
 
 class ReferenceMaps(Maps):
-    def run(self, images: NDArray[np.uint8], views: Views, target: Array, first: int = 0) -> None:
+    def run(self, images: Array, views: Views, target: Array, first: int = 0) -> None:
         branch, target = self.branch, target[:, first : first + self.branch.features]
         measure = branch.sums if target.dtype == np.uint16 else branch.levels
         viewed = sound.viewed if branch.geometry.sound else edges.viewed

@@ -8,13 +8,12 @@ from igl_dist.backends.cpu.vectors import LANES, int16s, int32s, load, maximum, 
 from igl_dist.families.stack.maps.contract import HOLE_GREY, Views
 from igl_dist.model.stack.branch import Branch
 from igl_dist.model.stack.front import (
-    CONTRAST_FILTERS,
+    CONTRAST_EDGES,
     CONTRAST_FLOOR,
     CONTRAST_REACH,
     MIX_BITS,
     RESPONSE_BITS,
-    TERMS,
-    filters,
+    edges,
     mixing,
 )
 
@@ -25,13 +24,24 @@ def nearest(place: Value, size: Value) -> Value:
 
 
 @inlined
-def response(tones: Value, terms: Value, row: Value, column: Value) -> Value:
+def response(tones: Value, edge: Value, row: Value, column: Value) -> Value:
     _, height, width, _ = tones.shape
     total = int16s(0)
-    for term in range(TERMS):
-        down, across = nearest(row + terms[term, 2], height), nearest(column + terms[term, 3], width)
-        total += load(tones, ((terms[term, 0] * height + down) * width + across) * LANES) * terms[term, 1]
-    return maximum(total, 0)
+    for place in range(9):
+        weight = edge[1 + place]
+        if weight != 0:
+            down, across = nearest(row + place // 3 - 1, height), nearest(column + place % 3 - 1, width)
+            total += load(tones, ((edge[0] * height + down) * width + across) * LANES) * weight
+    return total
+
+
+@inlined
+def count_cuts(cuts: Value, value: Value, divisor: Value) -> Value:
+    """Multiplying the cuts saves dividing the value."""
+    level = int32s(0)
+    for cut in cuts:
+        level += where(value >= divisor * cut, int32s(1), 0)
+    return level
 
 
 @inlined
@@ -82,27 +92,35 @@ def fill_frame(frame: Value, pixels: Value, front: Value) -> None:
             store(tones, (tone * height * width + place) * LANES, mixed >> MIX_BITS)
     for place in range(height * width):
         step = int16s(0)
-        for index in range(planes, planes + CONTRAST_FILTERS):
-            step += response(tones, table[index], place // width, place % width)
+        for index in range(CONTRAST_EDGES):
+            rise = response(tones, table[index], place // width, place % width)
+            step += maximum(rise, int16s(0) - rise)
         store(steps, place * LANES, step)
     for place in range(height * width):
         row, column, contrast = place // width, place % width, int16s(CONTRAST_FLOOR)
         for down in range(row - CONTRAST_REACH, row + CONTRAST_REACH + 1):
             for across in range(column - CONTRAST_REACH, column + CONTRAST_REACH + 1):
                 contrast += load(steps, (nearest(down, height) * width + nearest(across, width)) * LANES)
+        at, length = ((row + padding) * frame.shape[2] + column + padding) * LANES, frame[0].size
+        for tone in range(planes):
+            value = int32s(load(tones, (tone * height * width + place) * LANES))
+            store(frame, at + tone * length, count_cuts(cuts[tone], value, int32s(1)))
         for index in range(len(table)):
-            # Multiplying the cuts saves dividing the response.
-            value, level = int32s(response(tones, table[index], row, column)) << RESPONSE_BITS, int32s(0)
-            divisor = int32s(1 << RESPONSE_BITS) if index < planes else int32s(contrast)
-            for cut in cuts[index]:
-                level += where(value >= divisor * cut, int32s(1), 0)
-            at = (index * frame.shape[1] + row + padding) * frame.shape[2] + column + padding
-            store(frame, at * LANES, level)
+            value, first = (
+                int32s(response(tones, table[index], row, column)) << RESPONSE_BITS,
+                planes + 2 * index,
+            )
+            store(frame, at + first * length, count_cuts(cuts[first], value, int32s(contrast)))
+            store(
+                frame,
+                at + (first + 1) * length,
+                count_cuts(cuts[first + 1], int32s(0) - value, int32s(contrast)),
+            )
 
 
 def fill(frame: NDArray[np.uint8], branch: Branch, images: NDArray[np.uint8], views: Views) -> None:
     geometry, planes = branch.geometry, branch.geometry.image[0]
     pixels = np.zeros((*geometry.image, LANES), np.uint8)
     gather(pixels, images, views)
-    tables = mixing(planes), filters(planes), branch.front_cuts.copy()
+    tables = mixing(planes), edges(planes), branch.front_cuts.copy()
     fill_frame(frame, pixels, (geometry.shrink, geometry.padding, *tables))

@@ -4,8 +4,13 @@ struct View {
     int image, mirrored, down, across, hole_top, hole_left, hole_side;
 };
 
-struct Term {
-    int tone, weight, down, across;
+// Both are padded, to be read in words of 16 bytes.
+struct alignas(16) Edge {
+    int tone, weights[11];
+};
+
+struct alignas(16) Cuts {
+    int at[8];
 };
 
 #define HEIGHT (FULL_HEIGHT / SHRINK)
@@ -49,43 +54,58 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     }
 }
 
-__device__ __forceinline__ int response(const short* tones, int pitch, const Term* terms, int place) {
-    int total = 0;
+// The 3 x 3 values of one tone around a place.
+struct Around {
+    int values[9];
+
+    __device__ Around(const short* tone, int pitch, int place) {
 #pragma unroll
-    for (int index = 0; index < TERMS; ++index) {
-        const Term term = terms[index];
-        const int near = nearest(place / WIDTH + term.down, place % WIDTH + term.across);
-        total += term.weight * tones[((long long)term.tone * HEIGHT * WIDTH + near) * pitch];
+        for (int index = 0; index < 9; ++index)
+            values[index] = tone[(long long)nearest(place / WIDTH + index / 3 - 1, place % WIDTH + index % 3 - 1) * pitch];
     }
-    return max(total, 0);
+
+    __device__ __forceinline__ int response(const Edge edge) const {
+        int total = 0;
+#pragma unroll
+        for (int index = 0; index < 9; ++index) total += edge.weights[index] * values[index];
+        return total;
+    }
+};
+
+__device__ __forceinline__ int count_cuts(const Cuts cuts, int value) {
+    int level = 0;
+#pragma unroll
+    for (int cut = 0; cut < SCALE; ++cut) level += value >= cuts.at[cut];
+    return level;
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-    sum_steps(short* __restrict__ steps, int pitch, const short* __restrict__ tones, const Term* __restrict__ filters) {
+    sum_steps(short* __restrict__ steps, int pitch, const short* __restrict__ tones, const Edge* __restrict__ edges) {
     const int place = blockIdx.x, index = blockIdx.y * THREADS + threadIdx.x;
+    const Around around(tones + index, pitch, place);
     int total = 0;
-    for (int filter = PLANES; filter < PLANES + CONTRAST_FILTERS; ++filter)
-        total += response(tones + index, pitch, filters + filter * TERMS, place);
+    for (int edge = 0; edge < CONTRAST_EDGES; ++edge) total += abs(around.response(edges[edge]));
     steps[(long long)place * pitch + index] = total;
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS)
     fill_frame(unsigned char* __restrict__ frame, int pitch, const short* __restrict__ tones,
-               const short* __restrict__ steps, const Term* __restrict__ filters, const int* __restrict__ cuts) {
+               const short* __restrict__ steps, const Edge* __restrict__ edges, const Cuts* __restrict__ cuts) {
     const int place = blockIdx.x, row = place / WIDTH, column = place % WIDTH;
     const int index = blockIdx.y * THREADS + threadIdx.x;
-    int contrast = CONTRAST_FLOOR;
+    unsigned contrast = CONTRAST_FLOOR;
     for (int down = -CONTRAST_REACH; down <= CONTRAST_REACH; ++down)
         for (int across = -CONTRAST_REACH; across <= CONTRAST_REACH; ++across)
             contrast += steps[(long long)nearest(row + down, column + across) * pitch + index];
-    for (int filter = 0; filter < FILTERS; ++filter) {
-        // Multiplying the cuts saves dividing the response.
-        const int value = response(tones + index, pitch, filters + filter * TERMS, place) << RESPONSE_BITS;
-        const int divisor = filter < PLANES ? 1 << RESPONSE_BITS : contrast;
-        int level = 0;
-#pragma unroll
-        for (int cut = 0; cut < SCALE; ++cut) level += value >= divisor * cuts[filter * SCALE + cut];
-        const long long at = (filter * (HEIGHT + 2 * PADDING) + row + PADDING) * (WIDTH + 2 * PADDING) + column + PADDING;
-        frame[at * pitch + index] = level;
+    const long long plane = (long long)(HEIGHT + 2 * PADDING) * (WIDTH + 2 * PADDING) * pitch;
+    frame += (long long)((row + PADDING) * (WIDTH + 2 * PADDING) + column + PADDING) * pitch + index;
+    for (int tone = 0, edge = 0; tone < PLANES; ++tone) {
+        const Around around(tones + (long long)tone * HEIGHT * WIDTH * pitch + index, pitch, place);
+        frame[tone * plane] = count_cuts(cuts[tone], around.values[4]);
+        for (; edge < EDGES && edges[edge].tone == tone; ++edge) {
+            const int value = around.response(edges[edge]), rise = PLANES + 2 * edge;
+            const int level = count_cuts(cuts[rise + (value < 0)], (abs(value) << RESPONSE_BITS) / contrast);
+            frame[rise * plane] = value < 0 ? 0 : level, frame[(rise + 1) * plane] = value < 0 ? level : 0;
+        }
     }
 }

@@ -3,12 +3,10 @@
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from igl_dist.backends.base import Array
 from igl_dist.backends.cuda.backend import CudaBackend, blocks_for
-from igl_dist.families.stack.maps.contract import Views
-from igl_dist.families.stack.maps.sound.reference import FINE_BITS, MASK_DEPTH, PEAK, Field, widened
+from igl_dist.families.stack.maps.sound.reference import FINE_BITS, MASK_DEPTH, PEAK
 from igl_dist.model.stack.branch import Branch
 
 
@@ -22,14 +20,10 @@ class CudaSound:
         self._module = backend.compile(Path(__file__).with_name("sound.cu"), constants)
         self._cuts = backend.upload(branch.front_cuts.astype(np.int32))
 
-    def fill(self, frame: Array, maps: NDArray[np.uint8], views: Views) -> None:
+    def fill(self, frame: Array, maps: Array, views: Array) -> None:
         backend, module, threads, (rows, segments) = self._backend, self._module, self._threads, self._size
-        pitch, blocks, views = frame.shape[-1], blocks_for(len(views), threads), widened(views)
-        is_needed, fields = np.zeros(len(maps), np.bool_), [Field.CLIP, Field.NOISE]
-        is_needed[views[:, fields]] = True
-        views[:, fields] = (np.cumsum(is_needed) - 1)[views[:, fields]]
-        sent = backend.upload(maps[is_needed]), backend.upload(views)
+        pitch, blocks = frame.shape[-1], blocks_for(len(views), threads)
         tones = backend.zeros((rows, segments + 1, pitch), np.int16)
-        backend.launch(module, "view_maps", (rows, blocks), threads, tones, pitch, *sent, len(views))
+        backend.launch(module, "view_maps", (rows, blocks), threads, tones, pitch, maps, views, len(views))
         grid = rows * segments, blocks
         backend.launch(module, "fill_sound_frame", grid, threads, frame, pitch, tones, self._cuts)
