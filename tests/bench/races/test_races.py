@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from igl_dist.bench.context import Context, Unavailable
-from igl_dist.bench.races.contestant import CHECKPOINTS
+from igl_dist.bench.races.contestant import CHECKPOINTS, LabelledImages
+from igl_dist.bench.races.course import Course
 from igl_dist.bench.races.peers import PEERS, open_peer
 from igl_dist.bench.races.race import Peer, Race, Standing, line_up, read_races, run_seed, verdict
 from igl_dist.bench.report import spread
@@ -110,6 +111,15 @@ def test_both_sides_get_the_same_clips_and_copies_are_on_the_clock(tmp_path, val
     assert train.targets[: 2 * clips[0] : 2].tolist() == course.train.labels.tolist()
     curve = run_seed(entrant, course, 1)
     assert curve[0][0] > entrant.prepared.copying_seconds > 0 and curve[-1][1] > 0.7
+
+
+@pytest.mark.parametrize(("name", "shape"), [("cifar10-80", (3, 32, 32)), ("speech-94", (1, 40, 40))])
+def test_the_shipped_deep_peers_fit_their_data(name, shape):
+    pytest.importorskip("torch", reason="needs the extra `peers`")
+    pixels = np.random.default_rng(0).integers(256, size=(4, *shape), dtype=np.uint8)
+    images, peer = LabelledImages(pixels, np.arange(4, dtype=np.int32), 4), read_races()[name].peers["CNN"]
+    network = open_peer(peer.kind, peer.recipe | {"batch": 4, "steps": 1}, images, "cpu", 1)
+    assert run_seed(network, Course(images, images, 1), 0, limit=1e9)[-1][1] == 1
 
 
 def test_muon_treats_each_layer_as_if_it_were_alone():
