@@ -17,7 +17,7 @@ from igl_dist.trained import load
 
 TABLES = ("wine_quality", "california_housing", "adult", "letter")
 GAIN_TRIALS, OVERHEAD_TRIALS = 50, 100
-REPEAT_EVERY = 10
+REPEAT_EVERY = 20
 
 
 def run(context: Context) -> Report:

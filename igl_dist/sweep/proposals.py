@@ -30,7 +30,11 @@ def load_optuna() -> Any:
 
 
 class Proposer:
-    def __init__(self, space: Space, seed: int, lower_is_better: bool, first: Values | None) -> None:
+    def __init__(
+        self, space: Space, seed: int, lower_is_better: bool, first: Values | None, by_loss: bool = False
+    ) -> None:
+        """`first` may lie outside the space. `by_loss` steers by the validation loss, not by the score."""
+        self._by_loss, lower_is_better = by_loss, lower_is_better or by_loss
         self._optuna = optuna = load_optuna()
         self._space, self._seed, self._first = space, seed, first
         self._distributions = {key: self._distribution(dimension) for key, dimension in space.items()}
@@ -67,12 +71,16 @@ class Proposer:
         )
 
     def _tell(self, trial: Trial) -> None:
-        score = self._worst if trial.score is None else trial.score
-        self._study.add_trial(
-            self._optuna.trial.create_trial(
-                params=trial.values, distributions=self._distributions, value=score
+        value = trial.evidence.get("loss") if self._by_loss else trial.score
+        ranges = ((own, trial.values[key]) for key, own in self._space.items() if isinstance(own, Range))
+        if all(own.low <= float(tried) <= own.high for own, tried in ranges):
+            self._study.add_trial(
+                self._optuna.trial.create_trial(
+                    params=trial.values,
+                    distributions=self._distributions,
+                    value=self._worst if value is None else value,
+                )
             )
-        )
         self._told += 1
 
     def _ask(self, key: int, at_random: bool) -> Values:

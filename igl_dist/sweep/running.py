@@ -149,7 +149,7 @@ def _dispatch(
     cleanup: ExitStack,
 ) -> Future[None]:
     config, done = setup.plan.prepared.config, Future[None]()
-    proposer = Proposer(setup.space, config.seed, setup.outline.lower_is_better, setup.first)
+    proposer = Proposer(setup.space, config.seed, setup.outline.lower_is_better, setup.first, setup.by_loss)
     # A pruned trial has no folds, and so no score that the others' could be compared with.
     dispatcher = Dispatcher(folder, proposer, not config.data.folds, lanes, inbox, orders, display)
 

@@ -48,6 +48,7 @@ class Setup:
     space: Space
     fixed: dict[str, Any]  # the settings that came with a default space
     first: Values | None
+    by_loss: bool  # whether the sampler follows the validation loss
     outline: Outline
     warnings: list[str]
 
@@ -74,7 +75,7 @@ def set_up(world: World, request: Request, signals: StopSignals, cleanup: ExitSt
         sources = _kept(request.sources)
     placement = place(world, options)  # for all ranks at once, so that no two groups share a GPU or cores
     placement = replace(placement, transport="none") if size == 1 else placement
-    group, fixed, first = world.split(size), {}, None
+    group, fixed, first, by_loss = world.split(size), {}, None, False
     with world.together():
         worker = Worker(world.rank // size, group, placement, placement.open_backend(), options, signals)
     cleanup.enter_context(closing(worker))
@@ -86,8 +87,9 @@ def set_up(world: World, request: Request, signals: StopSignals, cleanup: ExitSt
             raise InputError("a sweep judges by validation rows, and there are none; use --valid or --folds")
         if not space:
             pinned = flatten(gather(None, request.assignments, request.settings))
-            usual = default_space(plan.prepared, pinned, splits)
-            space, fixed, first = usual.space, usual.fixed, usual.usual
+            is_tuned = request.config is not None or config.effort == "high"
+            usual = default_space(plan.prepared, pinned, splits, is_tuned)
+            space, fixed, first, by_loss = usual.space, usual.fixed, usual.usual, usual.by_loss
     check_alike(world, plan)
 
     warnings = list(plan.prepared.warnings)
@@ -110,7 +112,7 @@ def set_up(world: World, request: Request, signals: StopSignals, cleanup: ExitSt
         config.model.max_bytes,
     )
     settings = gather(None, (), flatten(settings) | fixed)
-    return Setup(worker, sources, plan, settings, space, fixed, first, outline, warnings)
+    return Setup(worker, sources, plan, settings, space, fixed, first, by_loss, outline, warnings)
 
 
 def check_counts(trials: int, ranks_per_trial: int, ranks: int) -> None:

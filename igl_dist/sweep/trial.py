@@ -33,6 +33,7 @@ def trial_run_folder(path: Path) -> RunFolder:
 class TrialSession(Session):
     bar: Bar | None = None
     curve: Curve = field(default_factory=list)
+    loss: float | None = None  # at the curve's last point
     save: Callable[[], Summary] | None = None  # on the first rank, after `run`. It needs no device or rank
 
     def _reason_to_end(self, progress: Progress) -> str | None:
@@ -43,8 +44,9 @@ class TrialSession(Session):
         score = validation.judged if self.plan.prepared.config.metric else validation.score
         if progress.improved and score is not None:
             self.curve.append((share, score))
+            self.loss = validation.loss
         has_more = share < 1 or self.plan.prepared.all_rows is not None
-        is_poor = self.bar and self.curve and self.bar.prunes(share, self.curve[-1][1])
+        is_poor = self.bar and self.bar.prunes(share, self.curve)
         return reason or (PRUNED if has_more and is_poor else None)
 
     def _finish(self) -> Summary:

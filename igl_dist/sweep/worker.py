@@ -218,7 +218,7 @@ def _conclude(trial: Trial, session: TrialSession, writing: ExitStack) -> Trial:
         packed_bytes=summary["packed_bytes"],
         seconds=round(summary["train_seconds"], 4),
         digest=summary["digest"],
-        evidence={"curve": session.curve},
+        evidence={"curve": session.curve, "loss": session.loss},
     )
 
 

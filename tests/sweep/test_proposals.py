@@ -87,6 +87,15 @@ def test_the_sampler_closes_in_and_continues_alike(sign):
     assert run(Proposer(space, 1, sign > 0, None), 2, score) != trials[:2]
 
 
+def test_the_sampler_can_follow_the_loss_and_passes_over_a_first_trial_outside_the_space():
+    proposer, trials = Proposer({"x": Range(0.0, 1.0)}, 0, False, {"x": 2.0}, by_loss=True), {}
+    for number in range(30):
+        values = proposer.propose(number, trials)
+        trials[number] = Trial(number, values, "finished", score=values["x"], evidence={"loss": values["x"]})
+    assert trials[0].values == {"x": 2.0}
+    assert median(trials[number].values["x"] for number in range(18, 30)) < 0.25
+
+
 def test_no_point_is_repeated_before_all_are_tried():
     space = {"a": Choices(("x", "y")), "b": Range(1, 4)}
     points = [tuple(own.values.values()) for own in run(Proposer(space, 0, False, None), 16, lambda _: 0.0)]
@@ -102,12 +111,15 @@ def test_tidy_values_stay_in_their_range_and_keep_it_searchable():
         assert own.low <= min(tidied) < max(tidied) <= own.high and len(tidied) > 5
 
 
-def test_a_trial_is_pruned_only_behind_every_leader_at_the_same_point():
+def test_a_trial_is_pruned_only_behind_every_leader_and_too_slow_to_catch_one():
     curves = [[(0.2, 0.7), (1, 0.9)], [(0.2, 0.4), (0.6, 0.8)], [(0.2, 0.6), (0.9, 0.75)], [(0.2, 0.1)]]
     for sign in (1, -1):
         signed = [[(share, sign * score) for share, score in curve] for curve in curves]
         known = [Trial(n, {}, score=own[-1][1], evidence={"curve": own}) for n, own in enumerate(signed)]
         bar = Bar.set_by(known, sign < 0)
         cases = [(0.2, 0.0), (0.5, 0.4), (0.5, 0.39), (0.6, 0.59), (1, 0.75), (1, 0.74)]
-        assert [bar.prunes(share, sign * score) for share, score in cases] == [0, 0, 1, 1, 0, 1]
-        assert not Bar.set_by(known[:2], sign < 0).prunes(1, 0)
+        assert [bar.prunes(at, [(at, sign * score)]) for at, score in cases] == [0, 0, 1, 1, 0, 1]
+        # Both trail at half their waves, but at the second's pace it would end with 0.99.
+        paces = [[(0.25, sign * early), (0.5, sign * 0.39)] for early in (0.3, 0.09)]
+        assert [bar.prunes(0.5, curve) for curve in paces] == [True, False]
+        assert not Bar.set_by(known[:2], sign < 0).prunes(1, [(1, 0)])

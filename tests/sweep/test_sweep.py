@@ -178,6 +178,8 @@ def test_the_command_searches_around_the_defaults_within_a_budget(tmp_path, caps
     ("data", "settings", "present", "absent"),
     [
         ("synthetic:3000x4", {}, "--set model.topology=cascade", "model.depth"),
+        ("synthetic:3000x4", {}, "loss.strength=0.00111..0.0025", "gate_cost=0.125"),
+        ("synthetic:3000x4", {"effort": "high"}, "gate_cost=0.125..2.0", "loss.strength"),
         ((np.eye(40), np.arange(40) / 7), {}, "model.depth", "loss.margin"),
         (
             (np.arange(640, dtype=np.uint8).reshape(40, 4, 4), np.arange(40) % 2),
@@ -193,7 +195,7 @@ def test_the_command_searches_around_the_defaults_within_a_budget(tmp_path, caps
         ),
         (DATA, {"model.topology": "layered"}, "model.trees", "model.depth"),
     ],
-    ids=["large table", "regression", "images", "text", "layers"],
+    ids=["large table", "slow learners", "slow already", "regression", "images", "text", "layers"],
 )
 def test_the_default_space_follows_the_data_and_the_family(data, settings, present, absent):
     searched = preview(data, 5, settings=settings).partition("Searching:")[2]
