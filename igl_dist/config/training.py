@@ -51,7 +51,7 @@ class LossOptions(Section):
         ge=0,
         le=0.5,
         description="Synthetic rows of no class for each real one, so that the model doubts such input. "
-        "For a forest on sound without a background class, 0.05 unless set.",
+        "For a forest or a stack on sound without a background class, 0.05 unless set.",
     )
 
 

@@ -16,7 +16,7 @@ class AnyModelOptions(ModelOptions):
     topology: _topologies = Field(
         "forest",
         description="Trees, layers with fan-out, the graph in `graph.file`, shared trees, "
-        "cascades of gates, or a stack of layers for pictures. Unset, it goes by the data's shape.",
+        "cascades of gates, or a stack of layers for pictures and speech. Unset, the data's shape decides.",
     )
 
 
