@@ -26,10 +26,10 @@ QUICK = {
 }
 
 
-@pytest.mark.parametrize(
-    "estimator", [IGLClassifier(**QUICK), IGLRegressor(**QUICK)], ids=["classifier", "regressor"]
-)
-def test_scikit_learns_checks(estimator):
+@pytest.mark.parametrize("kind", [IGLClassifier, IGLRegressor])
+def test_scikit_learns_checks(kind):
+    # The checks fit 80 times, on so few rows that the time goes by the number of waves.
+    estimator = kind(**QUICK | {"trees": 12, "settings": QUICK["settings"] | {"search.wave": 12}})
     results = check_estimator(estimator, on_skip=None)
     assert sum(result["status"] == "passed" for result in results) > 40
 

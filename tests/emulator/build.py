@@ -13,13 +13,15 @@ from igl_dist.backends.cuda.source import PACKAGE
 
 HERE = Path(__file__).parent
 CACHE = Path(tempfile.gettempdir()) / f"igl-emulator-{os.getuid()}"
-FLAGS = ("-std=c++17", "-O1", "-fPIC", "-fwrapv", "-fno-strict-aliasing", "-fcf-protection=none")
+FLAGS = ("-std=c++17", "-fPIC", "-fwrapv", "-fno-strict-aliasing", "-fcf-protection=none")
 # runtime.cpp has the hooks that these checks call.
 CHECKS = "-fsanitize=alignment,null,bounds,shift-exponent,integer-divide-by-zero"
 # A kernel may share its name with a function of the C library.
 KERNEL_FLAGS = (CHECKS, "-fno-builtin", "-fno-semantic-interposition", "-fno-gnu-unique")
 LANGUAGES = {".so": "c++", ".gch": "c++-header"}  # of a source, by what is made of it
 
+# Optimising doubles the compiler's time, which only these kernels run long enough to repay.
+BUSY = re.compile(r"\b(accumulate_bins|choose_candidates|evaluate_functions|table_sums)\(")
 KERNEL = re.compile(r"\b__global__\b(?:[^(]*__launch_bounds__\s*\((?:[^()]|\([^()]*\))*\))?[^(]*?(\w+)\s*\(")
 ALIGN = r"(?:__align__\s*\(\w+\)\s*)?"
 DYNAMIC_SHARED = re.compile(rf"extern\s+{ALIGN}__shared__\s+{ALIGN}([^;\[]+?)\s*\b(\w+)\s*\[\s*\]\s*;")
@@ -72,10 +74,10 @@ def runtime_path():
 
 
 @cache
-def header_path():
+def header_path(level):
     """g++ reads the precompiled form beside it, which saves a sixth of a module's time."""
     source = (HERE / "cuda.h").read_text
-    return cached_output("", source, ".gch", *KERNEL_FLAGS).with_suffix("")
+    return cached_output("", source, ".gch", level, *KERNEL_FLAGS).with_suffix("")
 
 
 @cache
@@ -101,11 +103,13 @@ def translate(text, architecture):
 
 @cache
 def build_module(text, architecture):
+    level = "-O1" if BUSY.search(text) else "-O0"
     path = cached_output(
         (text, architecture, Path(__file__).read_text()),
         lambda: translate(text, architecture),
         ".so",
+        level,
         *KERNEL_FLAGS,
-        *("-include", header_path(), "-shared", "-nostdlib", runtime_path(), "-lgcc", "-Wl,-Bsymbolic"),
+        *("-include", header_path(level), "-shared", "-nostdlib", runtime_path(), "-lgcc", "-Wl,-Bsymbolic"),
     )
     return ctypes.CDLL(str(path))

@@ -12,7 +12,9 @@ from pathlib import Path
 
 import click
 
+from igl_dist.job import train
 from tests.job.processes import DATA, assert_each_step_once, igl, summary, tiny
+from tests.job.processes import SETTINGS as TINY
 
 # A pause and a checkpoint after every wave, through two fits.
 SETTINGS = {"stop.sweeps": 8, "data.refit": True, "job.checkpoint_seconds": 0}
@@ -24,9 +26,7 @@ def train_arguments(folder, *extra):
 
 
 def uninterrupted(folder):
-    result = igl(*train_arguments(folder))
-    assert result.returncode == 0, result.stderr
-    return summary(folder)
+    return train(DATA, folder, settings=TINY | SETTINGS, quiet=True)
 
 
 def moment_of_death(folder):

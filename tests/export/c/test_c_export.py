@@ -23,6 +23,8 @@ from tests.export.networks import random_network
 pytestmark = pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
 
 SANITIZED = ["gcc", *STRICT_FLAGS, "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+# The last flag overrides the -O2 of `verify_c`. It builds in half the time, and no access is optimised away.
+UNOPTIMISED = ["sh", "-c", 'exec "$@" -O0', "sh", *SANITIZED]
 AWKWARD = [
     'say "hi"',
     "*/ #error /*",
@@ -49,7 +51,7 @@ def build_and_run(folder, *files, compiler=("gcc", *STRICT_FLAGS)):
 def test_scores_equal_pythons_under_the_sanitizers(kind, shape, seed, tmp_path):
     model, batch = random_model(seed + 2 * CASES.index((kind, shape)), kind, shape)
     export(model, tmp_path)
-    assert verify_c(CSource(model, "igl_model"), tmp_path, [batch], SANITIZED) == 24
+    assert verify_c(CSource(model, "igl_model"), tmp_path, [batch], UNOPTIMISED if seed else SANITIZED) == 24
 
 
 @pytest.mark.parametrize("scale", [1, 3, 7, 8])

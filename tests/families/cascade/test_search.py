@@ -1,6 +1,7 @@
 """Cascades: every backend and sharding gives one model, and that model is the one that was trained."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -44,10 +45,15 @@ def outcome(trainer, last):
     return network_digest(trainer.result().network), last.digest, work, last.validation
 
 
+@cache
+def reference(name):
+    return train(*case(name))
+
+
 @pytest.mark.parametrize("backend", FAST_BACKENDS)
 @pytest.mark.parametrize("name", CASES)
 def test_a_backend_gives_the_reference_result(name, backend):
-    expected = train(*case(name))
+    expected = reference(name)
     assert expected[1].work.commits > 10
     assert outcome(*train(*case(name), backend)) == outcome(*expected)
 
@@ -59,7 +65,7 @@ def test_every_grid_gives_the_model_of_one_rank(grid, backend):
         problem, config = case("classes", (ranks.grid.sample_shard, grid[0]))
         return list(open_trainer(problem, config, device, ranks).run())[-1].digest
 
-    assert set(on_grid(*grid, lambda: make_backend(backend), digest)) == {train(*case("classes"))[1].digest}
+    assert set(on_grid(*grid, lambda: make_backend(backend), digest)) == {reference("classes")[1].digest}
 
 
 @pytest.mark.parametrize("backend", ["reference", *FAST_BACKENDS])
@@ -96,6 +102,4 @@ def test_each_wave_lowers_its_batchs_loss_and_the_gates_give_the_pools_scores(na
 def test_a_resumed_run_ends_as_an_unbroken_one(waves, backend):
     problem, config = case("classes")
     stopped, _ = train(problem, config.changed("stop", waves=waves), backend)
-    assert (
-        train(problem, config, backend, state=stopped.state())[1].digest == train(problem, config)[1].digest
-    )
+    assert train(problem, config, backend, state=stopped.state())[1].digest == reference("classes")[1].digest
