@@ -25,6 +25,9 @@ class JobOptions(Section):
     transport: Literal["auto", "nccl", "mpi"] = Field(
         "auto", description="What sums the scores. `auto` is NCCL for GPU ranks and MPI for CPU ranks."
     )
+    exchange: Literal["auto", "batch", "tables"] = Field(
+        "auto", description="What a forest's ranks send each other. `auto` takes what it estimates is faster."
+    )
     checkpoint_seconds: float = Field(30.0, ge=0, description="Time between checkpoints; 0 is every pause.")
     stall_seconds: float = Field(
         60.0, ge=1, description="The watchdog ends the job when a rank has waited this long for another."
