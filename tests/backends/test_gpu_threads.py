@@ -50,7 +50,7 @@ def test_streaming_opens_no_other_gpu(cuda):
         data = SimpleNamespace(copy_from_host_async=cuda.work)
 
     rows = RowStream(GPU, cuda.stream, np.zeros((9, 2), np.uint8), np.zeros((8, 2), np.uint8).view(Tile))
-    rows.start(np.arange(8))
+    rows.start(np.arange(8).__getitem__)
     rows.wait()
     assert cuda.opened == {GPU}
 

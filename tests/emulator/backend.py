@@ -42,8 +42,8 @@ class LateRowStream:
     def __init__(self, rows, tile):
         self.rows, self.tile = rows, tile
 
-    def start(self, picks):
-        self.picks, self.tile[...] = picks, 0xCD
+    def start(self, pick):
+        self.picks, self.tile[...] = np.append(pick(slice(0, 7)), pick(slice(7, None))), 0xCD
 
     def wait(self):
         self.tile[...] = self.rows.take(self.picks, axis=0, mode="clip")

@@ -1,5 +1,6 @@
 """Brings the rows of the next pool to the GPU while the present pool is searched."""
 
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import pairwise
 from typing import Any
@@ -8,8 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from igl_dist.backends.base import Array
+from igl_dist.backends.cores import own_threads
 
-THREADS = 4
+Pick = Callable[[slice], NDArray[np.int64]]  # the rows for some of the tile's slots
+
+MAX_THREADS = 8
+# A thread sends so much at a time, so that the copy of one piece hides behind the gathering of the next.
+PIECE_BYTES = 1 << 21
 
 
 class RowStream:
@@ -22,23 +28,27 @@ class RowStream:
         self._copies = cupy.cuda.Stream(non_blocking=True)
         memory = cupy.cuda.alloc_pinned_memory(tile.nbytes)
         self._pinned = np.frombuffer(memory, np.uint8, tile.size).reshape(tile.shape)
+        self._count = max(min(own_threads() - 1, MAX_THREADS), 1)
         # Not `with device`: on leaving it, a new thread goes back to GPU 0, and so opens that on every rank.
-        self._threads = ThreadPoolExecutor(THREADS, "igl-stream", cupy.cuda.Device(gpu).use)
+        self._threads = ThreadPoolExecutor(self._count, "igl-stream", cupy.cuda.Device(gpu).use)
         self._parts: list[Future[None]] = []
 
-    def start(self, picks: NDArray[np.int64]) -> None:
-        """Begin to put these rows in the tile, once the work queued so far has read the old ones."""
+    def start(self, pick: Pick) -> None:
+        """Begin to put the rows in the tile, once the work queued so far has read the old ones."""
         self.wait()
         self._copies.wait_event(self._stream.record())
-        edges = np.linspace(0, len(picks), THREADS + 1, dtype=np.int64).tolist()
-        self._parts = [self._threads.submit(self._send, picks, slice(*part)) for part in pairwise(edges)]
+        edges = np.linspace(0, len(self._tile), self._count + 1, dtype=np.int64).tolist()
+        self._parts = [self._threads.submit(self._send, pick, slice(*part)) for part in pairwise(edges)]
 
     def wait(self) -> None:
         for part in self._parts:
             part.result()
 
-    def _send(self, picks: NDArray[np.int64], part: slice) -> None:
-        pinned = self._pinned[part]
-        np.take(self._rows, picks[part], axis=0, out=pinned, mode="clip")
-        self._tile[part].data.copy_from_host_async(pinned.ctypes.data, pinned.nbytes, self._copies)
+    def _send(self, pick: Pick, part: slice) -> None:
+        step = max(PIECE_BYTES // self._tile.shape[1], 1)
+        for start in range(part.start, part.stop, step):
+            piece = slice(start, min(start + step, part.stop))
+            pinned = self._pinned[piece]
+            np.take(self._rows, pick(piece), axis=0, out=pinned, mode="clip")
+            self._tile[piece].data.copy_from_host_async(pinned.ctypes.data, pinned.nbytes, self._copies)
         self._copies.synchronize()

@@ -61,9 +61,9 @@ class PoolLayout:
         end = -(-(self.first_row + self.rows) // self.group) * self.copies
         return end - self.first_slot if self.rows else 0
 
-    def picks(self, order_key: int, turn: int) -> NDArray[np.int64]:
+    def picks(self, order_key: int, turn: int, slots: slice = slice(None)) -> NDArray[np.int64]:
         """Each slot's row, counted from `first_row`. At the ends, it may be a row of another shard."""
-        groups = (self.first_slot + np.arange(self.slots)) // self.copies
+        groups = (self.first_slot + np.arange(*slots.indices(self.slots))) // self.copies
         return (
             groups * self.group + (below(order_key, groups, self.group) + turn) % self.group - self.first_row
         )

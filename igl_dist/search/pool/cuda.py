@@ -1,6 +1,7 @@
 """Launches `pool.cu`."""
 
 from dataclasses import astuple
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -34,7 +35,7 @@ class CudaPool(Pool):
     def request(self, order_key: int, turn: int) -> None:
         if self._stream and self._requested != (order_key, turn):
             self._requested = order_key, turn
-            self._stream.start(self.layout.picks(order_key, turn))
+            self._stream.start(partial(self.layout.picks, order_key, turn))
 
     def receive(self) -> None:
         if self._stream:
