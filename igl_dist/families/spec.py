@@ -14,7 +14,7 @@ from igl_dist.model.encoders import Encoder
 from igl_dist.model.packed.stack import StackBounds
 from igl_dist.model.sharing import Sharing
 from igl_dist.parallel.ranks import Ranks
-from igl_dist.parallel.sharding import Traffic
+from igl_dist.parallel.traffic import Traffic
 from igl_dist.search.layer import LayerSearch
 from igl_dist.search.problem import Problem
 from igl_dist.search.records import TrainingState

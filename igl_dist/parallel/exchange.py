@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from igl_dist.backends.base import Array, Backend
-from igl_dist.parallel.ranks import Axis, Ranks, share
+from igl_dist.parallel.ranks import Axis, Grid, Ranks, share
+from igl_dist.parallel.traffic import Traffic
 
 # Within a host, MPICH sums a quarter of this faster by an allreduce, and twice this by a reduce-scatter.
 LEAST_SCATTERED_BYTES = 1 << 20
@@ -17,12 +18,24 @@ LEAST_SCATTERED_BYTES = 1 << 20
 class Exchange:
     """Device arrays are summed in place and in order with the kernels, so a CUDA graph can hold the calls."""
 
-    def __init__(self, ranks: Ranks, backend: Backend) -> None:
-        self._ranks, self._backend, self._grid = ranks, backend, ranks.grid
+    def __init__(self, ranks: Ranks, backend: Backend, dealt: bool = False) -> None:
+        """With a `dealt` batch, every rank draws its own samples, and searches its own trees on all."""
+        self._ranks, self._backend = ranks, backend
+        self._grid = Grid(1, ranks.grid.size, ranks.grid.rank) if dealt else ranks.grid
+        self._searchers: Axis = "world" if dealt else "candidates"
+        self._drawers: Axis = "world" if dealt else "samples"
         # Ranks that hold the same rows split the work on them that is not a search: (this part, parts).
         self.row_part = self._grid.candidate_shard, self._grid.candidate_shards
-        # An array with one row for each sample shard has this rank's at `seat`.
-        self.seat, self.seats = self._grid.sample_shard, self._grid.sample_shards
+        # An array with one row for each rank that draws other samples has this rank's at `seat`.
+        drawers = ranks.grid.peers(self._drawers)
+        self.seat, self.seats = drawers.index(ranks.grid.rank), len(drawers)
+
+    def for_dealing(self, traffic: Traffic) -> "Exchange | None":
+        """The exchange of a search on a dealt batch, if these ranks should deal it."""
+        ranks, grid = self._ranks, self._ranks.grid
+        faster = traffic.deals(grid, self._backend.name, -(-grid.size // ranks.hosts))
+        deals = faster if ranks.exchange == "auto" else ranks.exchange == "batch" and grid.size > 1
+        return Exchange(ranks, self._backend, dealt=True) if deals else None
 
     def own_candidates(self, count: int) -> range:
         """The consecutive trees, of a wave of `count`, that this rank searches."""
@@ -58,14 +71,25 @@ class Exchange:
 
     def share_seats(self, rows: Array) -> None:
         """The rows of the other seats must be 0."""
-        self._sum(rows, "samples")
+        self._sum(rows, self._drawers)
+
+    def swap_parcels(self, sent: Array, received: Array) -> None:
+        """Both have a row for each rank."""
+        with self._backend.stage("communication"):
+            self._ranks.all_to_all(sent, received)
+
+    def open_parcel_links(self) -> None:
+        """NCCL connects two ranks when they first send, which should not be inside a recording."""
+        sent, received = (self._backend.zeros((self.seats, 4), np.int32) for _ in range(2))
+        self.swap_parcels(sent, received)
+        self._backend.synchronize()
 
     def share_winners(self, rows: Array, own: range) -> None:
         """Give every rank the rows that each has set for its `own_candidates`."""
         if self._grid.candidate_shards > 1:
             self._backend.clear(rows[: own.start])
             self._backend.clear(rows[own.stop :])
-            self._sum(rows, "candidates")
+            self._sum(rows, self._searchers)
 
     def joining_winners(self, arrays: Sequence[Array], own: range) -> Callable[[], None]:
         """`share_winners` of several arrays, as one message. Make it before any work is recorded."""
@@ -84,7 +108,7 @@ class Exchange:
                 if own:
                     backend.copy(part[own.start : own.stop], rows[own.start : own.stop])
             with backend.stage("communication"):
-                self._ranks.allreduce_joined(joined, parts, "candidates")
+                self._ranks.allreduce_joined(joined, parts, self._searchers)
             for part, rows in zip(parts, words, strict=True):
                 backend.copy(rows, part)
 

@@ -47,3 +47,12 @@ def nccl_seconds(on_host: int, hosts: int, size: float) -> float:
         return (method.start + 2 * hops) * 1e-6 + 2 * size / (rate(method) * TREE_SHARE)
 
     return min(*map(ring, RINGS), *map(tree, TREES))
+
+
+def nccl_all_to_all_seconds(on_host: int, hosts: int, size: float) -> float:
+    """Each GPU sends an equal part of `size` bytes to each. What leaves a host goes through its own adapter.
+
+    NCCL has no model of this. The latency is taken to be that of the smallest allreduce.
+    """
+    within, between = size * (1 - 1 / on_host) / hosts, size * (1 - 1 / hosts)
+    return nccl_seconds(on_host, hosts, 0) + max(within / NVLINK_RATE, between / ADAPTER_RATE)

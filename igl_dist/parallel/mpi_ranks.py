@@ -18,7 +18,7 @@ class MpiRanks(Ranks):
     transport = "mpi"
 
     def __init__(self, world: MpiWorld, grid: Grid, backend: Backend) -> None:
-        self.grid = grid
+        self.grid, self.hosts = grid, len(set(world.nodes))
         self._world = world
         with world.collective():
             self._comms: dict[Axis, MPI.Intracomm] = {
@@ -54,6 +54,16 @@ class MpiRanks(Ranks):
             comm.Reduce_scatter(MPI.IN_PLACE, array, [len(part) * array[0].size for part in parts])
             own = parts[comm.rank]
             array[own.start : own.stop] = array[: len(own)]  # MPI leaves them at the front.
+
+    def all_to_all(self, sent: Any, received: Any) -> None:
+        backend = self._backend
+        on_host = backend.name != "cuda"
+        outgoing = sent if on_host else backend.download(sent)
+        incoming = received if on_host else np.empty_like(outgoing)
+        with self._sending(Message("world", sent.nbytes, "all-to-all")) as comm:
+            comm.Alltoall(outgoing, incoming)
+        if not on_host:
+            backend.write(received, incoming)
 
     @contextmanager
     def _sending(self, message: Message) -> Iterator[MPI.Intracomm]:

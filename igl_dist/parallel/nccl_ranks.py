@@ -62,6 +62,18 @@ class NcclRanks(MpiRanks):
                 address, address, array.size, self._types[array.dtype], self._nccl.NCCL_SUM, stream.ptr
             )
 
+    def all_to_all(self, sent: Any, received: Any) -> None:
+        self._backend.count(Message("world", sent.nbytes, "all-to-all"))
+        link, stream = self._links["world"], cast("CudaBackend", self._backend).stream.ptr
+        words, kind = sent.shape[1], self._types[sent.dtype]
+        self._world.end_turns()
+        with self._world.collective():
+            self._nccl.groupStart()
+            for peer in range(self.grid.size):
+                link.send(sent.data.ptr + peer * sent.strides[0], words, kind, peer, stream)
+                link.recv(received.data.ptr + peer * sent.strides[0], words, kind, peer, stream)
+            self._nccl.groupEnd()
+
     def device_is_waiting(self) -> bool:
         return cast("CudaBackend", self._backend).is_busy()
 

@@ -54,6 +54,7 @@ class Placement:
     shared_gpus: bool
     shared_cores: bool
     gpu_bytes: int | None = None
+    exchange: str = "auto"
 
     @property
     def hardware(self) -> str:
@@ -147,6 +148,7 @@ def decide(world: World, options: JobOptions, offers: Sequence[Offer]) -> Placem
         device=device,
         reason=reason,
         gpu_bytes=options.gpu_bytes,
+        exchange=options.exchange,
         gpu=offers[world.rank].gpu if device == "cuda" else None,
         threads=threads,
         transport=transport if world.size > 1 else "none",

@@ -17,7 +17,7 @@ class Message(NamedTuple):
 
     axis: Axis
     bytes: int
-    kind: Literal["allreduce", "reduce-scatter"] = "allreduce"
+    kind: Literal["allreduce", "reduce-scatter", "all-to-all"] = "allreduce"
 
 
 def share(total: int, part: int, parts: int) -> range:
@@ -65,6 +65,8 @@ class Ranks:
     grid = Grid()
     transport = "none"
     capturable = True
+    hosts = 1
+    exchange = "auto"  # as `job.exchange`
     # Time inside sums before the last rank arrived, up to `settle_waits`. Only MPI keeps it.
     wait_seconds = 0.0
 
@@ -81,6 +83,10 @@ class Ranks:
     def reduce_scatter(self, array: Any, axis: Axis) -> None:
         """Likewise, but only this rank's `share` of the rows need hold the sums afterwards."""
         self.allreduce(array, axis)
+
+    def all_to_all(self, sent: Any, received: Any) -> None:
+        """Row r of `sent` goes to rank r, and row r of `received` comes from it. Both are INT32."""
+        raise NotImplementedError
 
     def settle_waits(self) -> None:
         """Collective. Bring `wait_seconds` up to date."""

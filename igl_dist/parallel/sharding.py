@@ -1,18 +1,14 @@
 """From `--shard` to a grid of sample shards x candidate shards."""
 
-from dataclasses import dataclass
-
 from igl_dist.config import Config
 from igl_dist.errors import InputError
-from igl_dist.parallel.link_times import nccl_seconds
-from igl_dist.parallel.ranks import Axis, Grid
+from igl_dist.parallel.ranks import Grid
+from igl_dist.parallel.traffic import Traffic
 
 # A batch share below this leaves a rank too little work to pay for summing the tables.
 LEAST_BATCH_SHARE = {"cuda": 2048, "cpu": 512, "reference": 512}
 # Data above this is always split over all ranks, to save their memory.
 LARGE_DATA_BYTES = 1 << 30
-# Bytes a second, from what a share of 8x8 took beyond one of 64x1 on an H200 (docs/benchmarks.md).
-GPU_POOL_RATE = 790e9
 
 
 def parse_grid(shard: str, ranks: int) -> tuple[int, int]:
@@ -27,32 +23,12 @@ def parse_grid(shard: str, ranks: int) -> tuple[int, int]:
     return samples, candidates
 
 
-@dataclass(frozen=True)
-class Traffic:
-    """What in one wave of the whole job depends on the grid."""
-
-    table_sums: int  # calls along the sample shards
-    table_bytes: int  # in each of those. Candidate shards divide them
-    score_bytes: int  # that candidate shards exchange. Sample shards divide them
-    repeated_bytes: int  # that every candidate shard moves to fill its pool and draw its batch
-    most_candidate_shards: int  # that can be kept busy
-
-    def gpu_seconds(self, grid: Grid, ranks_per_host: int) -> float:
-        def along(axis: Axis, size: float) -> float:
-            return nccl_seconds(*grid.spread(axis, ranks_per_host), size)
-
-        tables = self.table_sums * along("samples", self.table_bytes / grid.candidate_shards)
-        scores = along("candidates", self.score_bytes / grid.sample_shards)
-        small = along("samples", 0) + along("candidates", 0)  # the batch's histogram, and the winners
-        return tables + scores + small + self.repeated_bytes / grid.sample_shards / GPU_POOL_RATE
-
-
 def choose_grid(
     data_bytes: int, config: Config, ranks: int, device: str, hosts: int = 1, traffic: Traffic | None = None
 ) -> tuple[int, int]:
     """`--shard auto`: as many sample shards as the batch can feed, and candidate shards for the rest.
 
-    On GPUs, whose messages count, the grid of least `traffic` among those that keep them busy.
+    On GPUs, whose messages count, the grid on which `traffic` takes least time.
     """
     if data_bytes > LARGE_DATA_BYTES:
         return ranks, 1
@@ -63,9 +39,10 @@ def choose_grid(
     fed = [count for count in fitting if batch // count >= LEAST_BATCH_SHARE[device]]
     samples = max(fed, default=min(fitting))
     if traffic and device == "cuda":
-        samples = min(
-            (count for count in fed if ranks // count <= traffic.most_candidate_shards),
-            key=lambda count: traffic.gpu_seconds(Grid(count, ranks // count), -(-ranks // hosts)),
-            default=samples,
-        )
+
+        def seconds(count: int) -> float:
+            grid, on_host = Grid(count, ranks // count), -(-ranks // hosts)
+            return min(traffic.seconds(grid, device, on_host, deals) for deals in (False, True))
+
+        samples = min(reversed(fitting), key=seconds)
     return samples, ranks // samples

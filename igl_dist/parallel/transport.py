@@ -32,15 +32,17 @@ class LinkSpeed:
 
 def connect(world: World, placement: Placement, grid: Grid, backend: Backend) -> Ranks:
     """Collective. Close the backend before the result, or NCCL hangs on the backend's graphs."""
+    ranks = Ranks()
     if placement.transport == "nccl":
         from igl_dist.parallel.nccl_ranks import NcclRanks
 
-        return NcclRanks(cast("MpiWorld", world), grid, backend, placement.shared_gpus)
-    if placement.transport == "mpi":
+        ranks = NcclRanks(cast("MpiWorld", world), grid, backend, placement.shared_gpus)
+    elif placement.transport == "mpi":
         from igl_dist.parallel.mpi_ranks import MpiRanks
 
-        return MpiRanks(cast("MpiWorld", world), grid, backend)
-    return Ranks()
+        ranks = MpiRanks(cast("MpiWorld", world), grid, backend)
+    ranks.exchange = placement.exchange
+    return ranks
 
 
 def probe(ranks: Ranks, backend: Backend, repeats: int = 2) -> LinkSpeed:

@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from igl_dist.errors import InputError
-from igl_dist.parallel.link_times import nccl_seconds
+from igl_dist.parallel.link_times import nccl_all_to_all_seconds, nccl_seconds
 from igl_dist.parallel.ranks import Axis, Grid
 from igl_dist.scaling.timings import Timings, read_timings
 
@@ -74,6 +75,14 @@ class Fabric:
             return (self.within_host or SHARED_MEMORY).ring_seconds(members, size)
         return nccl_seconds(members, 1, size)
 
+    def _between(self, hosts: int, crossing: int, device: str) -> float | None:
+        """What the other hosts add, if each sends `crossing` bytes. None where NCCL's figures apply."""
+        if not self.between_hosts and (timed := self._timed(True)):
+            return timed.estimate(hosts, crossing, less=self._timed(False))
+        if self.between_hosts or device != "cuda":
+            return (self.between_hosts or INFINIBAND).ring_seconds(hosts, crossing)
+        return None
+
     def allreduce_seconds(self, grid: Grid, axis: Axis, size: int, device: str) -> float:
         """The time within each host, and what the other hosts add."""
         on_host, hosts = grid.spread(axis, self.ranks_per_host)
@@ -81,22 +90,37 @@ class Fabric:
         if hosts == 1:
             return within
         # All of a host's groups send at once, and share its adapters.
-        crossing = size * max(1, min(self.ranks_per_host, grid.size) // on_host)
-        if not self.between_hosts and (timed := self._timed(True)):
-            return within + timed.estimate(hosts, crossing, less=self._timed(False))
-        if self.between_hosts or device != "cuda":
-            return within + (self.between_hosts or INFINIBAND).ring_seconds(hosts, crossing)
-        return within + max(0, nccl_seconds(on_host, hosts, size) - nccl_seconds(on_host, 1, size))
+        between = self._between(hosts, size * max(1, min(self.ranks_per_host, grid.size) // on_host), device)
+        if between is None:
+            between = max(0, nccl_seconds(on_host, hosts, size) - nccl_seconds(on_host, 1, size))
+        return within + between
+
+    def all_to_all_seconds(self, grid: Grid, size: int, device: str) -> float:
+        """The latency of an allreduce, and half of its time for the bytes. Hosts merge nothing."""
+        on_host, hosts = grid.spread("world", self.ranks_per_host)
+        if device == "cuda" and not (self.within_host or self._timed(False)):
+            within = nccl_all_to_all_seconds(on_host, 1, size / hosts)
+        else:
+            within = fmean(self._within(on_host, each, device) for each in (0, size // hosts))
+        if hosts == 1:
+            return within
+        least, whole = (self._between(hosts, each, device) for each in (0, size * on_host))
+        if least is None or whole is None:
+            local = nccl_all_to_all_seconds(on_host, 1, size / hosts)
+            return within + nccl_all_to_all_seconds(on_host, hosts, size) - local
+        return within + (least + whole) / 2
 
     def seconds(self, grid: Grid, messages: Iterable[Mapping[str, Any]], device: str) -> float:
         """A reduce-scatter is the first half of an allreduce."""
+
+        def each(message: Mapping[str, Any]) -> float:
+            if message.get("kind") == "all-to-all":
+                return self.all_to_all_seconds(grid, message["bytes"], device)
+            whole = self.allreduce_seconds(grid, message["axis"], message["bytes"], device)
+            return whole / 2 if message.get("kind") == "reduce-scatter" else whole
+
         self.check_device(device)
-        return sum(
-            message["calls"]
-            * self.allreduce_seconds(grid, message["axis"], message["bytes"], device)
-            / (2 if message.get("kind") == "reduce-scatter" else 1)
-            for message in messages
-        )
+        return sum(message["calls"] * each(message) for message in messages)
 
     def describe(self, device: str) -> str:
         usual = (

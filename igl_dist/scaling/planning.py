@@ -30,7 +30,7 @@ from igl_launch import Cluster, load_cluster
 from igl_launch.cluster import HostOptions
 
 MAX_REPEATS = 100
-TIMED_JOB_OPTIONS = {"device", "threads", "transport"}
+TIMED_JOB_OPTIONS = {"device", "threads", "transport", "exchange"}
 
 
 def scale(

@@ -6,27 +6,34 @@
 import json
 import math
 import sys
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from igl_dist.backends import open_backend
 from igl_dist.backends.base import Backend
+from igl_dist.config import Config
 from igl_dist.config.job import JobOptions
 from igl_dist.families import auto_grid, open_trainer
+from igl_dist.families.stack.candidates import SURVEY_IMAGES
 from igl_dist.job.preparing.prepared import prepare
 from igl_dist.job.usage import list_messages
 from igl_dist.parallel.failures import describe_failure, exit_status
 from igl_dist.parallel.placement import place
-from igl_dist.parallel.ranks import Axis, Grid, Message, Ranks, share
+from igl_dist.parallel.ranks import Axis, Grid, Item, Message, Ranks, share
 from igl_dist.parallel.sharding import parse_grid
 from igl_dist.parallel.world import World
 from igl_dist.runs import files
 from igl_dist.scaling.waiting import waiting_for_delays, waiting_for_draws
 from igl_dist.search.batch.contract import KEY_BINS
+from igl_dist.search.dealing.contract import HISTOGRAM_WORDS
+from igl_dist.search.problem import Problem
+from igl_dist.search.records import Progress
 from igl_dist.settings.loading import gather
 
 # Larger messages are tables and scores, whose values do not decide how much work is done.
@@ -39,8 +46,8 @@ class LoneRank(Ranks):
     The model that comes of that is worthless, but the work is the same.
     """
 
-    def __init__(self, grid: Grid, backend: Backend) -> None:
-        self.grid = grid
+    def __init__(self, grid: Grid, backend: Backend, hosts: int = 1, exchange: str = "auto") -> None:
+        self.grid, self.hosts, self.exchange = grid, hosts, exchange
         self._backend = backend
         # For each message, its axis and the time spent on work by then. A GPU's graphs hide that.
         self.trace: list[tuple[Axis, float]] = []
@@ -56,7 +63,7 @@ class LoneRank(Ranks):
         if axis == "samples" and array.shape == (KEY_BINS + 1,):
             # Without the other shards' keys in the histogram, this one would draw the whole batch by itself.
             array *= self.grid.sample_shards
-        elif axis != "world" and array.nbytes <= MAX_RESULTS_BYTES:
+        elif array.shape[1:] == (HISTOGRAM_WORDS,) or (axis != "world" and array.nbytes <= MAX_RESULTS_BYTES):
             self._fill_in(array, axis)
 
     def allreduce_joined(self, joined: Any, parts: Sequence[Any], axis: Axis) -> None:
@@ -66,6 +73,19 @@ class LoneRank(Ranks):
 
     def reduce_scatter(self, array: Any, axis: Axis) -> None:
         self._send(Message(axis, array.nbytes, "reduce-scatter"))
+
+    def all_to_all(self, sent: Any, received: Any) -> None:
+        self._send(Message("world", sent.nbytes, "all-to-all"))
+        received[:] = sent[-1]
+
+    def gather(self, item: Item) -> list[Item]:
+        return [item] * self.grid.size
+
+    def host_sum(self, values: NDArray[np.int64], axis: Axis) -> NDArray[np.int64]:
+        """A stack that surveyed mostly blank images would get other features, and so other work."""
+        if values.ndim == 2 and len(values) == SURVEY_IMAGES and values.any():
+            return np.resize(values[values.any(axis=1)], values.shape)
+        return values
 
     def _fill_in(self, results: Any, axis: Axis) -> None:
         """Ranks set their own trees' results. Blank ones would spare the commit most of its work."""
@@ -91,38 +111,67 @@ def time_share(
     if job.shard == "auto":
         chosen = auto_grid(prepared.problem, prepared.config, ranks, placement.device, hosts)
         shape, prepared = chosen, prepared if chosen == shape else read(chosen)
-    grid, traces, times = Grid(*shape, ranks - 1), [], []
-    for _ in range(1 if placement.gpu else 2):
-        alone = LoneRank(grid, backend)
-        trainer = open_trainer(prepared.problem, prepared.config, backend, alone)
-        alone.trace.clear()
-        *_, last = trainer.run()
-        traces.append(alone.trace)
-        times.append(last.train_seconds)
-    seconds, pool = fmean(times), trainer.waves.workspace.pool_size
-    # Work on the pool is the same on every rank, whatever the batch.
-    on_batch = seconds - sum(last.stage_seconds.get(stage, 0) for stage in ("pool", "reference forward"))
-    for_draws = waiting_for_draws(grid.sample_shards, last.work.samples / last.wave, pool, max(on_batch, 0))
+    grid = Grid(*shape, ranks - 1)
+    timed = time_rank(prepared.problem, prepared.config, backend, grid, hosts, job.exchange)
+    setting = {"device": placement.device, "hardware": placement.hardware, "threads": placement.threads}
+    return {"format": files.FORMAT, **setting, "shard": f"{shape[0]}x{shape[1]}", **timed}
+
+
+def time_rank(
+    problem: Problem, config: Config, backend: Backend, grid: Grid, hosts: int, exchange: str
+) -> dict[str, Any]:
+    passes = [
+        _run(problem, config, backend, LoneRank(grid, backend, hosts, exchange))
+        for _ in range(1 if backend.name == "cuda" else 2)
+    ]
+    last, pool, messages, _ = passes[-1]
+    seconds, stages = fmean(each.last.train_seconds for each in passes), last.stage_seconds
+    # Work on the pool is the same on every rank, whatever the batch. So is the search of a dealt batch.
+    if any(message.kind == "all-to-all" for message in messages):
+        drawers, uneven = grid.size, stages.get("commit", 0) + stages.get("readout", 0)
+    else:
+        drawers, uneven = (
+            grid.sample_shards,
+            seconds - stages.get("pool", 0) - stages.get("reference forward", 0),
+        )
+    for_draws = waiting_for_draws(drawers, last.work.samples / last.wave, pool, max(uneven, 0))
     return {
-        "format": files.FORMAT,
-        "device": placement.device,
-        "hardware": placement.hardware,
-        "threads": placement.threads,
-        "shard": f"{shape[0]}x{shape[1]}",
         "waves": last.wave,
         "train_seconds": seconds,
-        "wait_seconds": math.hypot(for_draws, _for_delays(grid, traces)),
+        "wait_seconds": math.hypot(for_draws, _for_delays(grid, [each.stretches for each in passes])),
         "samples": last.work.samples,
-        "stage_seconds": last.stage_seconds,
-        "messages": list_messages(backend.counts()),
+        "stage_seconds": stages,
+        "messages": list_messages(messages),
     }
 
 
-def _for_delays(grid: Grid, traces: Sequence[Sequence[tuple[Axis, float]]]) -> float:
-    if not (messages := min(map(len, traces))):
+class Pass(NamedTuple):
+    last: Progress
+    pool: int
+    messages: Counter[Any]
+    stretches: list[tuple[Axis, float]]  # of work, and the axis of the message that ends each
+
+
+def _run(problem: Problem, config: Config, backend: Backend, alone: LoneRank) -> Pass:
+    """A stack has several stages, each of which warms up and then resets the backend's counts."""
+    trainer, stages = open_trainer(problem, config, backend, alone), {}
+    for last in trainer.run():  # noqa: B007
+        stages[id(trainer.waves)] = backend.counts(), len(alone.trace)
+    messages: Counter[Any] = Counter()
+    stretches: list[tuple[Axis, float]] = []
+    for counts, end in stages.values():
+        messages += counts
+        if trace := alone.trace[end - counts.total() : end]:
+            axes, clocks = zip(*trace, strict=True)
+            stretches += zip(axes, np.diff([0, *clocks]), strict=True)
+    return Pass(last, trainer.waves.workspace.pool_size, messages, stretches)
+
+
+def _for_delays(grid: Grid, passes: Sequence[Sequence[tuple[Axis, float]]]) -> float:
+    if not (count := min(map(len, passes))):
         return 0.0
-    stretches = (np.diff([0, *(clock for _, clock in trace[:messages])]) for trace in traces)
-    return waiting_for_delays(grid, [axis for axis, _ in traces[0][:messages]], *stretches)
+    seconds = ([seconds for _, seconds in stretches[:count]] for stretches in passes)
+    return waiting_for_delays(grid, [axis for axis, _ in passes[0][:count]], *seconds)
 
 
 def main(request_file: str) -> int:

@@ -31,8 +31,8 @@ class Layer(NamedTuple):
 class LayerSearch(ABC):
     """A layer in training, and the waves that improve it.
 
-    `run_wave`, `forward` and `refresh` become CUDA graphs: they may only queue kernels and exchanges, and
-    must take whatever varies from controls. The loop first runs them once on an empty batch, to compile them.
+    `draw`, `run_wave`, `forward` and `refresh` become CUDA graphs: they may only queue kernels and exchanges,
+    and must take whatever varies from controls. The loop first runs them on an empty batch, to compile them.
     """
 
     waves_per_sweep: int
@@ -64,6 +64,16 @@ class LayerSearch(ABC):
 
         The loop may plan a wave more than once.
         """
+
+    def queue_wave(self, kind: Hashable) -> None:
+        def work() -> None:
+            self.draw(kind)
+            self.run_wave(kind)
+
+        self.workspace.backend.replay(("wave", kind), work)
+
+    def draw(self, kind: Hashable) -> None:
+        self.workspace.draw_batch()
 
     @abstractmethod
     def run_wave(self, kind: Hashable) -> None:

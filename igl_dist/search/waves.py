@@ -1,7 +1,6 @@
-"""Runs waves: keeps the pool and its reference scores current, draws each batch, and calls the search."""
+"""Runs waves: keeps the pool and its reference scores current, and calls the search."""
 
-from collections.abc import Callable, Hashable
-from functools import partial
+from collections.abc import Hashable
 
 import numpy as np
 
@@ -19,11 +18,6 @@ class Waves:
         self._pool = workspace.batch.pool
         self._filled: int | None = None  # which pool's samples and scores are in memory
         self._planned: tuple[int, Hashable] | None = None  # a wave whose controls were sent, and its kind
-        self._programs: dict[Hashable, Callable[[], None]] = {
-            "fill": self._fill,
-            **{("wave", kind): partial(self._wave, kind) for kind in self.search.kinds},
-            "refresh": self._refresh,
-        }
 
     def state(self) -> Arrays:
         return self.search.save() | {"bias": self.workspace.backend.download(self.workspace.bias)}
@@ -45,26 +39,29 @@ class Waves:
     def warm_up(self) -> None:
         """Compile and record every program by running it on an empty batch. Restore the state afterwards."""
         self._plan(0, 0, 0)
-        for program in self._programs:
-            self._replay(program)
+        self.workspace.backend.replay("fill", self._fill)
+        for kind in self.search.kinds:
+            self.search.queue_wave(kind)
+        self.workspace.backend.replay("refresh", self._refresh)
         for tally in (self.workspace.batch.tally, *self.search.tallies):
             self.workspace.backend.clear(tally)
         self.workspace.exchange.settle_waits()  # Waiting for a rank that compiles is not training.
 
     def run(self, wave: int) -> None:
-        """Queue one wave. On a GPU this returns at once."""
+        """Queue one wave. On a GPU this returns at once, or when a batch to be dealt has been drawn."""
         pool, planned, self._planned = self._pool_number(wave), self._planned, None
         if planned is None or planned[0] != wave:
             planned = wave, self._plan(wave, pool, self.schedule.batch(wave))
+        replay = self.workspace.backend.replay
         if pool != self._filled:
             self._pool.request(*self._turn(pool))
             self._pool.receive()
-            self._replay("fill")
+            replay("fill", self._fill)
             self._pool.request(*self._turn(pool + 1))
             self._filled = pool
-        self._replay(("wave", planned[1]))
+        self.search.queue_wave(planned[1])
         if self._pool_number(wave + 1) == pool:
-            self._replay("refresh")
+            replay("refresh", self._refresh)
 
     def plan_ahead(self, wave: int) -> None:
         """Plan the wave after a pause while the device is still busy, so that it can start at once."""
@@ -86,9 +83,6 @@ class Waves:
         self.workspace.controls.send()
         return kind
 
-    def _replay(self, program: Hashable) -> None:
-        self.workspace.backend.replay(program, self._programs[program])
-
     def _fill(self) -> None:
         backend = self.workspace.backend
         with backend.stage("pool"):
@@ -100,12 +94,3 @@ class Waves:
     def _refresh(self) -> None:
         with self.workspace.backend.stage("reference forward"):
             self.search.refresh(self._pool)
-
-    def _wave(self, kind: Hashable) -> None:
-        workspace, pool = self.workspace, self._pool
-        with workspace.backend.stage("pool"):
-            workspace.exchange.share_scores(pool.scores, pool.own_scores)
-            workspace.batch.rate(workspace.bias)
-            workspace.exchange.sum_tables(workspace.batch.histogram)
-            workspace.batch.gather(workspace.bias)
-        self.search.run_wave(kind)

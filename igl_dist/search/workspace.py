@@ -47,6 +47,14 @@ class Workspace:
     def key(self, stream: Stream, *counters: int) -> int:
         return make_key(self.config.seed, stream, *counters)
 
+    def draw_batch(self, channels: Array | None = None) -> None:
+        batch = self.batch
+        with self.backend.stage("pool"):
+            self.exchange.share_scores(batch.pool.scores, batch.pool.own_scores)
+            batch.rate(self.bias)
+            self.exchange.sum_tables(batch.histogram)
+            batch.gather(self.bias, channels)
+
     def open_commit(self, proposals: int, cells: int = 1) -> Commit:
         return commit_on(self.backend)(self.batch, proposals, cells, self.min_gain)
 

@@ -30,8 +30,9 @@ def jobs(ranks):
     """By name, the options that each job adds to SMALL and ON_GPU."""
     grids = [f"{samples}x{ranks // samples}" for samples in range(1, ranks + 1) if ranks % samples == 0]
     return {
-        **{grid: {"job.shard": grid} for grid in grids},
-        "through-mpi": {"job.shard": grids[-1], "job.transport": "mpi"},
+        **{grid: {"job.shard": grid, "job.exchange": "tables"} for grid in grids},
+        "dealt": {"job.shard": grids[1], "job.exchange": "batch"},
+        "through-mpi": {"job.shard": grids[-1], "job.exchange": "tables", "job.transport": "mpi"},
         **{name: {"job.shard": grids[1], **options} for name, options in OTHER_MODELS.items()},
     }
 

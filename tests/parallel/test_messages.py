@@ -16,12 +16,12 @@ FOREST = make_config(model={"trees": 5})  # One wave grows them, and one refines
 STEPS = 5  # of a tree of depth 2: its root, and two inputs of each of two leaves
 
 
-def messages(config, grid, backend="reference", count=2, make=make_problem):
+def messages(config, grid, backend="reference", count=2, make=make_problem, exchange="tables"):
     """The calls of each of the first waves, by message."""
     device, grid = make_backend(backend), Grid(*grid, grid[0] * grid[1] - 1)
     device.use_graphs = False
     problem = make(shard=(grid.sample_shard, grid.sample_shards))
-    waves = open_trainer(problem, config, device, LoneRank(grid, device)).waves
+    waves = open_trainer(problem, config, device, LoneRank(grid, device, exchange=exchange)).waves
     counts = []
     for wave in range(count):
         device.reset_clock()
@@ -45,6 +45,11 @@ def test_the_calls_of_a_forests_wave(backend, grid, growing, grown):
     assert [calls.total() for calls in messages(FOREST, grid, backend)] == [growing, grown]
 
 
+@pytest.mark.parametrize("grid", [(2, 1), (1, 2), (3, 2)])
+def test_a_dealt_wave_makes_six_calls_on_every_grid(grid):
+    assert [calls.total() for calls in messages(FOREST, grid, exchange="batch")] == [6, 6]
+
+
 def test_the_calls_of_a_cascades_wave():
     config = case("classes")[1].changed("cascade", levels=3).changed("model", trees=1)
     make = lambda shard: case("classes", shard)[0]  # noqa: E731
@@ -59,6 +64,7 @@ def digest_alone():
 @pytest.mark.parametrize(("backend", "grid"), [("reference", (1, 6)), ("emulated", (2, 2))])
 def test_joined_winners_and_seeds_give_the_model_of_one_rank(backend, grid):
     def digest(device, ranks):
+        ranks.exchange = "tables"
         problem = make_problem(shard=(ranks.grid.sample_shard, grid[0]))
         return list(open_trainer(problem, FOREST, device, ranks).run())[-1].digest
 
@@ -73,23 +79,28 @@ def test_a_forests_stated_traffic_is_what_it_sends(monkeypatch):
         for message, calls in messages(FOREST, (2, 1), "cpu")[1].items()
         if message.kind != "allreduce"
     }
-    assert sum(tables.values()) == traffic.table_sums
-    assert (
-        sum(message.bytes * calls for message, calls in tables.items())
-        == traffic.table_sums * traffic.table_bytes
-    )
-    assert max(message.bytes for message in messages(FOREST, (1, 2))[1]) == traffic.score_bytes
+    assert sum(tables.values()) == traffic.steps
+    sent = sum(message.bytes * calls for message, calls in tables.items())
+    assert sent == 4 * traffic.trees * traffic.table_cells
+    assert max(message.bytes for message in messages(FOREST, (1, 2))[1]) == 4 * traffic.scores * traffic.pool
+    [dealt] = (call for call in messages(FOREST, (2, 1), exchange="batch")[0] if call.kind == "all-to-all")
+    assert dealt.bytes == pytest.approx(traffic.dealt_bytes(2), rel=0.25)
 
 
 def test_auto_weighs_a_gpus_messages_by_the_shape_and_the_hosts():
-    def grid(pool, hosts, device="cuda", wave=128):
-        search = {"wave": wave, "pool": pool, "batch": pool, "final_batch": pool}
-        config = make_config(model={"trees": 128, "depth": 3}, search=search, augment={"noise": 1})
-        return auto_grid(make_problem(scores=10), config, 8, device, hosts)
+    def choice(pool, batch, hosts=1, device="cuda", wave=128, scale=3):
+        search = {"wave": wave, "pool": pool, "batch": batch, "final_batch": batch, "rewirings": 55}
+        model = {"trees": wave, "depth": 3, "scale": scale}
+        config = make_config(model=model, search=search, augment={"noise": 1})
+        problem = make_problem(rows=10, scores=10, scale=scale, image=(1, 40, 50))
+        grid = auto_grid(problem, config, 8, device, hosts)
+        return grid, family_of(config).traffic(problem).deals(Grid(*grid), device, 8 // hosts)
 
-    assert grid(1 << 15, 1) == (1, 8) and grid(1 << 15, 1, "cpu") == (8, 1)
-    assert grid(1 << 20, 1) == (4, 2) and grid(1 << 15, 1, wave=16) == (8, 1)
-    assert grid(1 << 18, 1) != grid(1 << 18, 8)
+    assert choice(1 << 13, 1 << 12) == ((1, 8), False)  # A small pool's scores cost least.
+    assert choice(1 << 13, 1 << 12, device="cpu")[0] == (8, 1)
+    assert choice(1 << 21, 1 << 20) == ((8, 1), False)  # Tables do not grow with the batch.
+    assert choice(1 << 21, 1 << 17, wave=1024, scale=7) == ((8, 1), True)
+    assert choice(1 << 20, 1 << 18, hosts=1) != choice(1 << 20, 1 << 18, hosts=8)
 
 
 def test_nccls_model_is_near_the_published_measurements():

@@ -43,6 +43,12 @@ class ThreadRanks(Ranks):
 
         getattr(self._backend, "enqueue", lambda work: work())(add)
 
+    def all_to_all(self, sent, received):
+        def swap():
+            received[...] = [parcels[self.grid.rank] for parcels in self.gather(sent.copy())]
+
+        getattr(self._backend, "enqueue", lambda work: work())(swap)
+
 
 def on_grid(sample_shards, candidate_shards, open_backend, work):
     """Each rank's result of `work(backend, ranks)`."""

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from igl_dist.backends.base import Array
 from igl_dist.families.trees.contract import Planting, Trees
+from igl_dist.search.batch.contract import Batch
 
 WIRING_GROUP = 16  # this many trees of a wave try the same channels, which makes their tables one product
 SEED_BITS = 16
@@ -35,7 +36,8 @@ class Tabulation:
     exact: bool  # or else tables are rounded to 7 bits
     # A classifier's tree that no wave has reached has two readout weights, s and -s, with s up to this.
     seed_size: int
-    seats: int  # sample shards, which each draw seeds
+    seeds: Array  # [seat, tree of the wave]: a sample's (dither, class, rival) in fields of SEED_BITS, or 0
+    searched: Batch  # what the own trees are searched on. Commits are judged on the planting's
 
 
 class Forest(Trees):
@@ -50,13 +52,19 @@ class Forest(Trees):
         self.patches = self.controls.reserve(-(-self.wave // WIRING_GROUP))
         # Wiring key, trees that may be other than zero, size of a new tree's readout weights.
         self.plan = self.controls.reserve(3)
-        # [seat, tree of the wave]: (dither, class, rival) of a sample, in fields of SEED_BITS; 0 for none.
-        self.seeds = self.backend.zeros((tabulation.seats, self.wave), np.int64)
+        self.seeds, self.searched = tabulation.seeds, tabulation.searched
         self.prepare()
 
     @abstractmethod
     def sums(self, step: Step) -> Array:
         """What `accumulate_errors` sets, in the backend's own layout. The ranks add these up."""
+
+    @abstractmethod
+    def list_channels(self, listed: Array, replaced: Array) -> None:
+        """All that the wave can read: [member, port], then [wiring group, step, rewiring].
+
+        `replaced` has that of each step that tries other channels.
+        """
 
     @abstractmethod
     def draw_seeds(self, seat: int) -> None:

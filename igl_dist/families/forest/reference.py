@@ -12,12 +12,14 @@ from igl_dist.model.forest import tree_signals
 from igl_dist.model.functions import PASS_LEFT, ZERO
 from igl_dist.model.hashing import below, draw
 from igl_dist.search.batch.contract import COUNT
+from igl_dist.search.batch.reference import ReferenceBatch
 from igl_dist.search.loss.reference import Integers, round_to_table, sample_losses, table_range, table_unit
 from igl_dist.search.pool.contract import Pool
 
 
 class ReferenceForest(ReferenceTrees, Forest):
     chooses_in_parts = True
+    searched: ReferenceBatch
 
     def run_tree(self, tree: NDArray[np.int32], levels: NDArray[np.uint8]) -> NDArray[np.uint8]:
         return tree_signals(tree[None], self.functions, levels)[:, 1]
@@ -25,6 +27,12 @@ class ReferenceForest(ReferenceTrees, Forest):
     def forward(self, pool: Pool) -> None:
         grown = self.plan.device[1]
         self.add_scores(pool, self.genes[:grown], self.weights[:grown])
+
+    def list_channels(self, listed: Array, replaced: Array) -> None:
+        ports = self.genes[self.members.device, self.ports :].ravel()
+        steps = (Step(gene // 2, gene % 2, self.tabulation.rewirings) for gene in replaced.tolist())
+        others = [self.other_channels(step) for step in steps]
+        listed[:] = np.append(ports, np.hstack(others)) if others else ports
 
     def draw_seeds(self, seat: int) -> None:
         batch, classes = self.batch, self.batch.loss.scores
@@ -58,10 +66,11 @@ class ReferenceForest(ReferenceTrees, Forest):
 
     def _signals(self, tree: int) -> NDArray[np.uint8]:
         """[gene, sample]."""
-        return tree_signals(self.trial[tree, None], self.functions, self.batch.levels[:, self.batch.drawn])[0]
+        batch = self.searched
+        return tree_signals(self.trial[tree, None], self.functions, batch.levels[:, batch.drawn])[0]
 
     def tabulate_roots(self) -> None:
-        batch, drawn, limits = self.batch, self.batch.drawn, self.table_limits()
+        batch, drawn, limits = self.searched, self.searched.drawn, self.table_limits()
         self._root_losses = {}  # for each tree: [root output, sample]
         for tree in self.own:
             moves = np.arange(self.scale + 1)[:, None, None] - self._signals(tree)[1]
@@ -95,7 +104,7 @@ class ReferenceForest(ReferenceTrees, Forest):
         self._totals = np.zeros((len(self.own), step.rewirings + 1, levels, levels, levels), np.int64)
         for totals, tree in zip(self._totals, self.own, strict=True):
             signals = self._signals(tree)
-            channels = self.batch.levels[others[tree // WIRING_GROUP], self.batch.drawn]
+            channels = self.searched.levels[others[tree // WIRING_GROUP], self.searched.drawn]
             for by_inputs, replaced in zip(totals, [*channels, signals[step.replaced]], strict=True):
                 np.add.at(by_inputs, (replaced, signals[step.replaced ^ 1]), self._node_losses[tree].T)
 

@@ -1,19 +1,24 @@
 """Waves of the tabulated evaluator: many trees are searched at once, each from its root to its leaves."""
 
 from collections.abc import Hashable
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from igl_dist.backends.base import Backend
+from igl_dist.backends.base import Array, Backend
 from igl_dist.config import Config
 from igl_dist.families.forest.contract import SHORTLIST, WIRING_GROUP, Forest, Step, Tabulation
 from igl_dist.families.forest.cuda.forest import CudaForest
+from igl_dist.families.forest.reading import Reading
 from igl_dist.families.forest.reference import ReferenceForest
+from igl_dist.families.forest.traffic import forest_traffic
 from igl_dist.families.trees.search import TreeSearch
 from igl_dist.model.forest import forest_graph
 from igl_dist.model.functions import PASS_LEFT, ZERO
 from igl_dist.model.hashing import Stream, below, make_key
+from igl_dist.search.dealing import dealer_on
+from igl_dist.search.dealing.contract import Dealer
 from igl_dist.search.layer import Arrays, Layer
 from igl_dist.search.problem import Problem
 from igl_dist.search.readout.search import ReadoutSearch, initial_readout, seed_size
@@ -64,16 +69,31 @@ class ForestSearch(TreeSearch):
 
         weights = backend.upload(initial_readout(workspace, self.trees))
         largest_seed = int(seed_size(config, [0, self.trees], self.trees).max())
-        exact, seats = config.search.rounding == "none", workspace.exchange.seats
+        exact = config.search.rounding == "none"
+        dealing = workspace.exchange.for_dealing(forest_traffic(workspace.problem, config))
+        self.exchange = dealing or workspace.exchange
+        seeds = backend.zeros((self.exchange.seats, self.wave), np.int64)
+        self._dealer = self._open_dealer(seeds) if dealing else None
+        searched = self._dealer.whole if self._dealer else workspace.batch
         self.kernels = forest_on(backend)(
             self.planting(self._seedlings(), weights, self.wave),
-            Tabulation(self._lottery, self._rewirings, exact, largest_seed, seats),
+            Tabulation(self._lottery, self._rewirings, exact, largest_seed, seeds, searched),
         )
+        self._readings = {kind: Reading(self.kernels, self.steps(kind), dealing) for kind in self.kinds}
         winners = (self.kernels.trial, self.commit.changes)
-        self._share_winners = workspace.exchange.joining_winners(winners, self.kernels.own)
+        self._share_winners = self.exchange.joining_winners(winners, self.kernels.own)
         self.readout_search = ReadoutSearch(workspace, weights, self.wave)
         self.state = {"genes": self.kernels.genes, "readout": weights}
         self.tallies = (self.commit.tally, self.readout_search.commit.tally)
+
+    def _open_dealer(self, seeds: Array) -> Dealer:
+        workspace, options = self.workspace, self.workspace.config.search
+        workspace.batch.keep_to_span()
+        largest = min(max(options.batch, options.final_batch), workspace.pool_size)
+        notes = seeds if self._seeds("grow") else workspace.backend.zeros((len(seeds), 0), np.int64)
+        return dealer_on(workspace.backend)(
+            workspace.batch, self.exchange, largest, self.functions.scale, notes
+        )
 
     def _members(self, wave: int) -> NDArray[np.int64]:
         """The first sweep takes the trees in order, so those not yet grown are the last ones."""
@@ -121,14 +141,40 @@ class ForestSearch(TreeSearch):
         self.readout_search.plan(members)
         return self._kind(wave)
 
+    def _seeds(self, kind: Hashable) -> bool:
+        by_confusion = self.workspace.config.search.seeding == "confusion"
+        return by_confusion and self.workspace.loss.scores > 2 and kind != "refine"
+
+    def queue_wave(self, kind: Hashable) -> None:
+        if not self._dealer:
+            super().queue_wave(kind)
+            return
+        replay, order = self.workspace.backend.replay, self._readings[kind].order
+        assert order
+        replay(("draw", kind), partial(self.draw, kind))
+        self._dealer.deal(order)
+        replay(("wave", kind), partial(self.run_wave, kind))
+
+    def draw(self, kind: Hashable) -> None:
+        workspace, reading, dealer = self.workspace, self._readings[kind], self._dealer
+        with workspace.backend.stage("generate candidates"):
+            reading.list_channels()
+        if dealer:
+            dealer.draw(workspace.bias, reading.gathered)
+        else:
+            workspace.draw_batch(reading.gathered)
+        if self._seeds(kind):
+            with workspace.backend.stage("generate candidates"):
+                self.kernels.draw_seeds(self.exchange.seat)
+                if not dealer:  # Or else they travel with the batch.
+                    self.exchange.share_seats(self.kernels.seeds)
+
     def run_wave(self, kind: Hashable) -> None:
         workspace, kernels, commit = self.workspace, self.kernels, self.commit
-        options, exchange, stage = workspace.config.search, workspace.exchange, workspace.backend.stage
+        options, exchange, stage = workspace.config.search, self.exchange, workspace.backend.stage
         sum_tables = exchange.scatter_tables if kernels.chooses_in_parts else exchange.sum_tables
         with stage("generate candidates"):
-            if options.seeding == "confusion" and workspace.loss.scores > 2 and kind != "refine":
-                kernels.draw_seeds(exchange.seat)
-                exchange.share_seats(kernels.seeds)
+            if self._seeds(kind):
                 kernels.plant_seeds()
             kernels.begin()
         with stage("chain evaluation"):

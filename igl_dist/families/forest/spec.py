@@ -6,14 +6,13 @@ from typing import Any
 from igl_dist.config import Config
 from igl_dist.errors import InputError
 from igl_dist.families.defaults import Defaults, Shape, unshared_defaults
-from igl_dist.families.forest.contract import WIRING_GROUP
-from igl_dist.families.forest.packed import columns_for, limbs_for
+from igl_dist.families.forest.packed import limbs_for
 from igl_dist.families.forest.search import ForestSearch
+from igl_dist.families.forest.traffic import forest_traffic
 from igl_dist.families.spec import NODE_SEARCH, SEEDED_READOUT, Family
 from igl_dist.families.trees.search import MAX_SCALE, MAX_WEIGHT, functions_of
-from igl_dist.parallel.sharding import Traffic
+from igl_dist.parallel.traffic import Traffic
 from igl_dist.search.problem import Problem
-from igl_dist.search.sampling import pool_layout
 
 MAX_SUMS = 1 << 28
 TABULATED = ("evaluator", "rounding", "rewirings", "patch", "quick_growth", "seeding", "grow_sweeps")
@@ -53,21 +52,4 @@ class ForestFamily(Family):
         functions_of(self.config)
 
     def traffic(self, problem: Problem) -> Traffic:
-        model, search, channels = self.config.model, self.config.search, problem.channels.channels
-        wave, rewirings = min(search.wave, model.trees), min(search.rewirings, channels)
-        cells = limbs_for(search.rounding == "none") * model.scale**2 * (model.scale + 1)
-        pool = pool_layout(problem, self.config, 0, problem.train.total).slots
-        batch = min(max(search.batch, search.final_batch), pool)
-        # Once the trees have grown, just the leaves try other channels, for each of their inputs.
-        leaves = 1 << model.depth - 1
-        leaf_steps = leaves * (2 if rewirings else 1)
-        steps = leaves - 1 + leaf_steps
-        columns = (leaves - 1) * columns_for(0) + leaf_steps * columns_for(rewirings)
-        return Traffic(
-            table_sums=steps,
-            table_bytes=4 * wave * cells * columns // steps,
-            score_bytes=4 * pool * problem.scores,
-            repeated_bytes=channels * (batch + pool // search.pool_waves)
-            + 4 * problem.scores * (pool + batch),
-            most_candidate_shards=max(wave // WIRING_GROUP, 1),
-        )
+        return forest_traffic(problem, self.config)

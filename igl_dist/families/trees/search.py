@@ -43,10 +43,11 @@ class TreeSearch(LayerSearch):
         self.trees, self.ports, self.functions = model.trees, 1 << model.depth, functions_of(workspace.config)
         self.wave = min(workspace.config.search.wave, self.trees)
         self.waves_per_sweep = -(-self.trees // self.wave)
+        self.exchange = workspace.exchange
         self.commit = workspace.open_commit(self.wave, cells)
 
     def planting(self, genes: NDArray[np.int32], weights: Array, members: int) -> Planting:
-        own = self.workspace.exchange.own_candidates(self.wave)
+        own = self.exchange.own_candidates(self.wave)
         return Planting(self.functions, genes, weights, self.commit, own, members)
 
     def sweep_order(self, sweep: int, count: int) -> NDArray[np.int64]:

@@ -29,9 +29,9 @@ __device__ int running_sum(int value, int& total) {
 
 extern "C" __global__ void __launch_bounds__(SLOTS_PER_BLOCK)
     rate_pool(int* __restrict__ hardness, int* __restrict__ bins, long long* histogram,
-              const int* __restrict__ pool_scores, const int* __restrict__ pool_targets, int pitch, int first_slot,
-              const int* __restrict__ bias, const int* __restrict__ row_weights, int step, int reach, int margin,
-              const unsigned* __restrict__ plan) {
+              const int* __restrict__ pool_scores, const int* __restrict__ pool_targets, int pitch, int start, int stop,
+              int first_slot, const int* __restrict__ bias, const int* __restrict__ row_weights, int step, int reach,
+              int margin, const unsigned* __restrict__ plan) {
     __shared__ int counts[KEY_BINS];
     __shared__ long long total_loss;
     for (int bin = threadIdx.x; bin < KEY_BINS; bin += SLOTS_PER_BLOCK) counts[bin] = 0;
@@ -43,7 +43,7 @@ extern "C" __global__ void __launch_bounds__(SLOTS_PER_BLOCK)
     for (int slot = blockIdx.x * SLOTS_PER_BLOCK + threadIdx.x; slot < pitch; slot += gridDim.x * SLOTS_PER_BLOCK) {
         const int target = pool_targets[slot];
         int bin = -1;
-        if (target != (int)VOID_TARGET) {
+        if (target != (int)VOID_TARGET && slot >= start && slot < stop) {
             int scores[SCORES];
             FOR_EACH_SCORE(index) scores[index] = full_score(pool_scores, pitch, slot, bias, margin, target, index);
             const int value = sample_loss(loss, scores, target);
@@ -71,10 +71,10 @@ extern "C" __global__ void __launch_bounds__(SLOTS_PER_BLOCK)
 }
 
 // Every block finds the lowest bin that fits the batch, and counts its own slots from that bin on.
-// `counts` holds those, then the bin.
 extern "C" __global__ void __launch_bounds__(SLOTS_PER_BLOCK)
-    count_batch(int* __restrict__ counts, long long* __restrict__ tally, const int* __restrict__ bins, int pitch,
-                const long long* __restrict__ histogram, const int* __restrict__ plan) {
+    count_batch(int* __restrict__ counts, int* __restrict__ lowest_bin, long long* __restrict__ tally,
+                const int* __restrict__ bins, int pitch, const long long* __restrict__ histogram,
+                const int* __restrict__ plan) {
     int keys[BINS_PER_THREAD], own = 0, all;
     const int top = KEY_BINS - 1 - threadIdx.x * BINS_PER_THREAD;
 #pragma unroll
@@ -97,7 +97,7 @@ extern "C" __global__ void __launch_bounds__(SLOTS_PER_BLOCK)
     if (blockIdx.x) return;
     running_sum(fitting, samples);
     if (threadIdx.x) return;
-    counts[gridDim.x] = lowest;
+    *lowest_bin = lowest;
     tally[TOTAL_SAMPLES] += samples, tally[LAST_SAMPLES] = samples;
     tally[POOL_SAMPLES] = all, tally[POOL_LOSS] = histogram[KEY_BINS];
 }
@@ -106,11 +106,12 @@ extern "C" __global__ void __launch_bounds__(SLOTS_PER_BLOCK)
 extern "C" __global__ void __launch_bounds__(SLOTS_PER_BLOCK)
     place_batch(int* __restrict__ slots, int* __restrict__ scores, int* __restrict__ targets, int* __restrict__ weights,
                 int* __restrict__ dither, int* __restrict__ sizes, int pitch, long long* __restrict__ histogram,
-                const int* __restrict__ counts, const int* __restrict__ bins, const int* __restrict__ hardness,
-                const int* __restrict__ pool_scores, const int* __restrict__ pool_targets, int pool_pitch,
+                const int* __restrict__ counts, const int* __restrict__ lowest_bin, const int* __restrict__ bins,
+                const int* __restrict__ hardness, const int* __restrict__ pool_scores,
+                const int* __restrict__ pool_targets, int pool_pitch,
                 int first_slot, const int* __restrict__ bias, const int* __restrict__ row_weights, int margin,
                 const unsigned* __restrict__ plan, int part, int parts) {
-    const int lowest = counts[gridDim.x], octave = max(lowest / 64 - 1, 0);
+    const int lowest = *lowest_bin, octave = max(lowest / 64 - 1, 0);
     const long long threshold = (long long)(lowest - 64 * octave) << octave;
     const int slot = blockIdx.x * SLOTS_PER_BLOCK + threadIdx.x;
     const bool chosen = slot < pool_pitch && bins[slot] >= lowest;
@@ -169,5 +170,30 @@ extern "C" __global__ void __launch_bounds__(SAMPLE_TILE)
             if (first + index < channels)
                 *(unsigned*)(levels + (long long)(first + index) * pitch + sample) =
                     words[index / LEVELS_PER_BYTE] >> index % LEVELS_PER_BYTE * BITS & 0x01010101u * ((1 << BITS) - 1);
+    }
+}
+
+// The same for GATHERED_ROWS of the listed channels.
+extern "C" __global__ void __launch_bounds__(SAMPLE_TILE)
+    gather_listed(unsigned char* __restrict__ levels, int pitch, const unsigned char* __restrict__ packed,
+                  int pool_pitch, const int* __restrict__ channels, int count, const int* __restrict__ slots,
+                  const int* __restrict__ sizes) {
+    constexpr int BITS = 8 / LEVELS_PER_BYTE;
+    const int tiles = sizes[SIZE_END] / 128, groups = (count + GATHERED_ROWS - 1) / GATHERED_ROWS, warps = SAMPLE_TILE / 32;
+    for (int item = blockIdx.x * warps + threadIdx.x / 32; item < tiles * groups; item += gridDim.x * warps) {
+        const int sample = item % tiles * 128 + threadIdx.x % 32 * 4, first = item / tiles * GATHERED_ROWS;
+        const int4 own = *(const int4*)(slots + sample);
+        unsigned words[GATHERED_ROWS];
+        int listed[GATHERED_ROWS];
+#pragma unroll
+        for (int row = 0; row < GATHERED_ROWS; ++row) {
+            listed[row] = channels[min(first + row, count - 1)];
+            const unsigned char* source = packed + (long long)(listed[row] / LEVELS_PER_BYTE) * pool_pitch;
+            words[row] = source[own.x] | source[own.y] << 8 | source[own.z] << 16 | (unsigned)source[own.w] << 24;
+        }
+#pragma unroll
+        for (int row = 0; row < GATHERED_ROWS; ++row)
+            *(unsigned*)(levels + (long long)listed[row] * pitch + sample) =
+                words[row] >> listed[row] % LEVELS_PER_BYTE * BITS & 0x01010101u * ((1 << BITS) - 1);
     }
 }

@@ -7,7 +7,9 @@ A row's own weight scales its hardness, and its weight in the batch. That is rou
 that rows far lighter than the batch's least weight still count for what they should, on average.
 """
 
+import copy
 from abc import abstractmethod
+from typing import Self
 
 import numpy as np
 
@@ -32,30 +34,49 @@ class Batch(Kernels):
         self.backend = backend = pool.backend
         self.pool, self.loss = pool, loss
         self.part = pool.part  # ranks that hold the same rows each take a part of them in the commit
-        self.pitch = backend.pitch(min(largest, pool.layout.slots))
+        self.slots, self.pool_scores = slice(0, pool.layout.slots), pool.scores  # what it is drawn from
         self.plan = pool.controls.reserve(3)  # most samples on all ranks, draw key, dither key
 
         self.hardness = backend.zeros(pool.pitch, np.int32)
         self.bins = backend.zeros(pool.pitch, np.int32)  # -1 for a void slot
         self.histogram = backend.zeros(KEY_BINS + 1, np.int64)  # keys in each bin, then the pool's total loss
 
-        self.sizes = backend.zeros(5, np.int32)
+        self.lowest_bin = backend.zeros(1, np.int32)  # of those that were drawn
         self.tally = backend.zeros(4, np.int64)
-        self.levels = backend.zeros((pool.channels, self.pitch), np.uint8)
-        self.scores = backend.zeros((loss.scores, self.pitch), np.int32)  # with bias and margin
+        self._reserve(min(largest, pool.layout.slots))
+        self.prepare()
+
+    def _reserve(self, samples: int) -> None:
+        backend, self.pitch = self.backend, self.backend.pitch(samples)
+        self.sizes = backend.zeros(5, np.int32)
+        self.levels = backend.zeros((self.pool.channels, self.pitch), np.uint8)
+        self.scores = backend.zeros((self.loss.scores, self.pitch), np.int32)  # with bias and margin
         self.targets = backend.zeros(self.pitch, np.int32)
         self.weights = backend.zeros(self.pitch, np.int32)
         self.dither = backend.zeros(self.pitch, np.int32)  # 24 bits a sample, for rounding tables
-        self.prepare()
+
+    def blank(self, samples: int) -> Self:
+        """A batch like this one, to be filled with samples that were drawn elsewhere."""
+        other = copy.copy(self)
+        other._reserve(samples)
+        return other
+
+    def keep_to_span(self) -> None:
+        """Draw only from the slots that this rank scores, so that it needs no other rank's scores."""
+        self.slots, self.pool_scores, self.part = self.pool.span, self.pool.own_scores, (0, 1)
+
+    def repays_listing(self, channels: int) -> bool:
+        """Whether `gather` is faster with a list of this many channels than with all."""
+        return channels < self.pool.channels
 
     @abstractmethod
     def rate(self, bias: Array) -> None:
         """Set `hardness`, `bins` and `histogram` from the pool's scores."""
 
     @abstractmethod
-    def gather(self, bias: Array) -> None:
+    def gather(self, bias: Array, channels: Array | None = None) -> None:
         """Find the threshold in the allreduced histogram, and copy the batch out of the pool in slot order.
 
         Sets `sizes` and `tally`. HEAVIEST is the weight of a sample of full hardness. Padding has target 0,
-        scores 0, and any levels within [0, P].
+        scores 0, and any levels within [0, P]. So have all channels but the listed ones.
         """

@@ -58,9 +58,9 @@ def rate(
 
 @kernel
 def take_columns(
-    thread: Value, start: Value, stop: Value, target: Value, source: Value, slots: Value
+    thread: Value, start: Value, stop: Value, target: Value, source: Value, rows: Value, slots: Value
 ) -> None:
-    for row in range(start, stop):
+    for row in rows[start:stop]:
         target_row, source_row = target[row], source[row]
         for sample in range(len(slots)):
             target_row[sample] = source_row[slots[sample]]
@@ -76,9 +76,9 @@ class CpuBatch(ReferenceBatch):
         histograms = np.zeros((self.backend.threads, KEY_BINS + 1), np.int64)
         self.backend.spread_samples(
             rate,
-            slice(0, self.pool.layout.slots),
+            self.slots,
             (self.hardness, self.bins, histograms),
-            (self.pool.scores, self.pool.targets, self.pool.layout.first_slot),
+            (self.pool_scores, self.pool.targets, self.pool.layout.first_slot),
             bias,
             NO_WEIGHTS if self.pool.weights is None else self.pool.weights,
             loss_arguments(self.loss),
@@ -87,8 +87,8 @@ class CpuBatch(ReferenceBatch):
         )
         self.histogram[:] = histograms.sum(axis=0)
 
-    def take(self, target: Array, source: Array, slots: Array) -> None:
-        self.backend.spread(take_columns, len(source), target, source, slots.astype(np.uint32))
+    def take(self, target: Array, source: Array, rows: Array, slots: Array) -> None:
+        self.backend.spread(take_columns, len(rows), target, source, rows, slots.astype(np.uint32))
 
     def resize(self, count: int, heaviest: int) -> None:
         super().resize(count, heaviest)

@@ -58,31 +58,42 @@ class CudaBatch(Batch):
         unread = self.backend.zeros(1, np.int32)
         self._row_weights = unread if self.pool.weights is None else self.pool.weights
         self._blocks = blocks_for(self.pool.pitch, SLOTS_PER_BLOCK)
-        self._counts = self.backend.zeros(self._blocks + 1, np.int32)
+        self._counts = self.backend.zeros(self._blocks, np.int32)
         self._slots = self.backend.zeros(self.pitch, np.int32)
 
     def rate(self, bias: Array) -> None:
         pool, loss = self.pool, self.loss
         self.backend.launch(
             self._module, "rate_pool", min(self._blocks, 2 * self.backend.multiprocessors), SLOTS_PER_BLOCK,
-            self.hardness, self.bins, self.histogram, pool.scores, pool.targets, pool.pitch,
-            pool.layout.first_slot, bias, self._row_weights, loss.step, loss.reach, loss.margin,
-            self.plan.device,
+            self.hardness, self.bins, self.histogram, self.pool_scores, pool.targets, pool.pitch,
+            self.slots.start, self.slots.stop, pool.layout.first_slot, bias, self._row_weights, loss.step,
+            loss.reach, loss.margin, self.plan.device,
         )  # fmt: skip
 
-    def gather(self, bias: Array) -> None:
+    def repays_listing(self, channels: int) -> bool:
+        """A listed channel's row is read for it alone, though it holds several."""
+        return channels * self.pool.levels_per_byte < self.pool.channels
+
+    def gather(self, bias: Array, channels: Array | None = None) -> None:
         launch, pool = self.backend.launch, self.pool
         launch(
             self._module, "count_batch", self._blocks, SLOTS_PER_BLOCK,
-            self._counts, self.tally, self.bins, pool.pitch, self.histogram, self.plan.device,
+            self._counts, self.lowest_bin, self.tally, self.bins, pool.pitch, self.histogram,
+            self.plan.device,
         )  # fmt: skip
         launch(
             self._module, "place_batch", self._blocks, SLOTS_PER_BLOCK,
             self._slots, self.scores, self.targets, self.weights, self.dither, self.sizes, self.pitch,
-            self.histogram, self._counts, self.bins, self.hardness, pool.scores, pool.targets, pool.pitch,
-            pool.layout.first_slot, bias, self._row_weights, self.loss.margin, self.plan.device, *self.part,
+            self.histogram, self._counts, self.lowest_bin, self.bins, self.hardness, self.pool_scores,
+            pool.targets, pool.pitch, pool.layout.first_slot, bias, self._row_weights, self.loss.margin,
+            self.plan.device, *self.part,
         )  # fmt: skip
+        kernel, wanted = (
+            ("gather_levels", (pool.channels,))
+            if channels is None
+            else ("gather_listed", (channels, len(channels)))
+        )
         launch(
-            self._module, "gather_levels", 8 * self.backend.multiprocessors, SAMPLE_TILE,
-            self.levels, self.pitch, pool.packed, pool.pitch, pool.channels, self._slots, self.sizes,
+            self._module, kernel, 8 * self.backend.multiprocessors, SAMPLE_TILE,
+            self.levels, self.pitch, pool.packed, pool.pitch, *wanted, self._slots, self.sizes,
         )  # fmt: skip

@@ -38,8 +38,8 @@ class ReferenceBatch(Batch):
     def heaviest(self) -> int:
         return int(self.sizes[HEAVIEST])
 
-    def take(self, target: Array, source: Array, slots: NDArray[np.intp]) -> None:
-        target[:, : len(slots)] = source[:, slots]
+    def take(self, target: Array, source: Array, rows: NDArray[np.int32], slots: NDArray[np.intp]) -> None:
+        target[rows, : len(slots)] = source[rows[:, None], slots]
 
     def _adjust(self, scores: Array, targets: Array, bias: Array) -> None:
         scores += bias[:, None]
@@ -47,8 +47,8 @@ class ReferenceBatch(Batch):
             scores[targets, np.arange(len(targets))] -= self.loss.margin
 
     def rate(self, bias: Array) -> None:
-        slots = np.flatnonzero(self.pool.targets != VOID)
-        scores, targets = self.pool.scores[:, slots].astype(np.int64), self.pool.targets[slots]
+        slots = self.slots.start + np.flatnonzero(self.pool.targets[self.slots] != VOID)
+        scores, targets = self.pool_scores[:, slots].astype(np.int64), self.pool.targets[slots]
         self._adjust(scores, targets, bias)
         losses = sample_losses(self.loss, scores, targets)
         weighted = hardness(self.loss, scores, targets, losses)
@@ -64,7 +64,7 @@ class ReferenceBatch(Batch):
         self.bins[slots] = 64 * octave + (keys >> octave)
         self.histogram[:] = [*np.bincount(self.bins[slots], minlength=KEY_BINS), losses.sum()]
 
-    def gather(self, bias: Array) -> None:
+    def gather(self, bias: Array, channels: Array | None = None) -> None:
         lowest, threshold = self.settle()
         slots = np.flatnonzero(self.bins >= lowest)
         count = len(slots)
@@ -78,8 +78,9 @@ class ReferenceBatch(Batch):
             fine = self.pool.weights[0, slots] * raised // easy
             weights = fine + (draw(luck, 0) >> 32 - FINE_BITS) >> FINE_BITS
 
-        self.take(self.levels, self.pool.levels, slots)
-        self.take(self.scores, self.pool.scores, slots)
+        rows = np.arange(self.pool.channels, dtype=np.int32) if channels is None else np.unique(channels)
+        self.take(self.levels, self.pool.levels, rows, slots)
+        self.take(self.scores, self.pool_scores, np.arange(self.loss.scores, dtype=np.int32), slots)
         self.targets[:count] = self.pool.targets[slots]
         self._adjust(self.scores[:, :count], self.targets[:count], bias)
         self.weights[:count] = np.minimum(weights, MAX_WEIGHT)
@@ -89,7 +90,7 @@ class ReferenceBatch(Batch):
         """The lowest bin from which on the keys fit the batch, and the least key in it. Updates the tally."""
         from_bin = np.append(self.histogram[:KEY_BINS][::-1].cumsum()[::-1], 0)
         lowest = int((from_bin > self.plan.device[0]).sum())
-        samples = from_bin[lowest]
+        samples, self.lowest_bin[0] = from_bin[lowest], lowest
         self.tally[:] = self.tally[TOTAL_SAMPLES] + samples, samples, from_bin[0], self.histogram[KEY_BINS]
         octave = max(lowest // 64 - 1, 0)
         return lowest, (lowest - 64 * octave) << octave

@@ -72,6 +72,14 @@ def test_a_reduce_scatter_sums_each_ranks_own_rows(world, rows):
     np.testing.assert_array_equal(values[own], pattern[own] * ((1 << world.size) - 1))
 
 
+def test_each_rank_gets_its_row_from_every_rank(world):
+    backend, everyone = open_backend("reference"), np.arange(world.size, dtype=np.int32)[:, None]
+    sent, received = np.tile(10 * world.rank + everyone, 3), np.zeros((world.size, 3), np.int32)
+    mpi_ranks(world, backend).all_to_all(sent, received)
+    np.testing.assert_array_equal(received, np.tile(10 * everyone + world.rank, 3))
+    assert backend.counts() == {Message("world", sent.nbytes, "all-to-all"): 1}
+
+
 def test_the_doctors_timings_serve_a_projection(world, monkeypatch, tmp_path):
     monkeypatch.setattr("igl_dist.doctor.links.SIZES", (8, 4096))
     monkeypatch.setattr("igl_dist.doctor.links.MOST_CALLS", 2)

@@ -24,9 +24,9 @@ class CpuForest(PackedForest, ReferenceForest):
         self._forest = (self.functions.parameters.astype(np.int16), self.scale, self.functions.shift)
         self._own = slice(self.own.start, self.own.stop)
         self._root_tables, self._node_tables = np.zeros(
-            (2, len(self.own), self.limbs, self.batch.pitch), np.uint64
+            (2, len(self.own), self.limbs, self.searched.pitch), np.uint64
         )
-        self._inputs = np.zeros((len(self.own), 2, self.batch.pitch), np.uint8)  # replaced, and kept
+        self._inputs = np.zeros((len(self.own), 2, self.searched.pitch), np.uint8)  # replaced, and kept
         self._word = np.dtype(f"u{1 << self.scale.bit_length()}")  # holds one byte for each output
         outputs = self.scale + 1
         self._function_cells = [
@@ -42,7 +42,7 @@ class CpuForest(PackedForest, ReferenceForest):
         self.backend.spread_samples(trees.add_scores, pool.span, *arguments)
 
     def tabulate_roots(self) -> None:
-        batch, own = self.batch, self._own
+        batch, own = self.searched, self._own
         self.backend.spread_samples(
             tables.tabulate_roots,
             batch.drawn,
@@ -55,8 +55,8 @@ class CpuForest(PackedForest, ReferenceForest):
 
     def evaluate_chains(self, step: Step) -> None:
         targets, sources = (self._node_tables, self._inputs), (self.own_trial, self._root_tables)
-        arguments = (targets, sources, self._forest, self.batch.levels, step.replaced)
-        self.backend.spread_samples(tables.evaluate_chains, self.batch.drawn, *arguments)
+        arguments = (targets, sources, self._forest, self.searched.levels, step.replaced)
+        self.backend.spread_samples(tables.evaluate_chains, self.searched.drawn, *arguments)
 
     def accumulate_errors(self, step: Step) -> None:
         for group, channels in enumerate(self.other_channels(step)):
@@ -73,12 +73,12 @@ class CpuForest(PackedForest, ReferenceForest):
         own_sums = np.zeros((threads, count, outputs**2, outputs), np.int32)
         self.backend.spread_samples(
             tables.accumulate,
-            self.batch.drawn,
+            self.searched.drawn,
             sums,
             np.empty((threads, SAMPLE_TILE, width // word), self._word),
             own_sums,
             (self._node_tables[slots], self._inputs[slots], limb),
-            self.batch.levels,
+            self.searched.levels,
             channels,
         )
         self.backend.spread(tables.collect, count, self.sums(step)[slots], limb, sums, own_sums, word)

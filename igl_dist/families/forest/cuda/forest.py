@@ -29,7 +29,7 @@ MAX_SEEDLING_BYTES = 44_000
 class CudaForest(PackedForest, CudaTrees):
     def prepare(self) -> None:
         super().prepare()
-        backend, batch, own = self.backend, self.batch, len(self.own)
+        backend, batch, own = self.backend, self.searched, len(self.own)
         levels, stride = self.scale + 1, 4 if self.scale < 4 else 8
         # A warp's sums, 4 registers for each kept value, output and level, must fit its 255 registers.
         self._kept_per_warp, self._outputs_per_warp = min(levels, 4), self.scale if stride == 4 else 1
@@ -93,7 +93,7 @@ class CudaForest(PackedForest, CudaTrees):
     def _sample_blocks(self, rows: int, samples_per_block: int, blocks_each: int) -> tuple[int, int]:
         """A grid for `rows` rows over the batch, with about `blocks_each` blocks on each multiprocessor."""
         wanted = max(1, blocks_each * self.backend.multiprocessors // max(rows, 1))
-        return min(wanted, blocks_for(self.batch.pitch, samples_per_block)), rows
+        return min(wanted, blocks_for(self.searched.pitch, samples_per_block)), rows
 
     def _add_scores(self, pool: Pool, genes: Array, weights: Array, count: Array) -> None:
         start, stop = pool.span.start, pool.span.stop
@@ -112,6 +112,13 @@ class CudaForest(PackedForest, CudaTrees):
     def add_wave_scores(self, pool: Pool) -> None:
         self._add_scores(pool, self.wave_genes, self.wave_weights, self._changed_trees)
 
+    def list_channels(self, listed: Array, replaced: Array) -> None:
+        self.backend.launch(
+            self._trees, "list_channels", blocks_for(len(listed), THREADS), THREADS,
+            listed, len(listed), self.genes, self.members.device, self.wave, *self._lottery, self.plan.device,
+            replaced, len(replaced), self.tabulation.rewirings,
+        )  # fmt: skip
+
     def draw_seeds(self, seat: int) -> None:
         batch = self.batch
         self.backend.launch(
@@ -126,14 +133,14 @@ class CudaForest(PackedForest, CudaTrees):
         )  # fmt: skip
 
     def features(self, genes: Array, target: Array, whole_batch: bool = False) -> None:
-        batch = self.batch
+        batch = self.searched if whole_batch else self.batch
         self.backend.launch(
             self._trees, "write_roots", self._sample_blocks(len(genes), 8 * THREADS, 8), THREADS,
             target, batch.levels, batch.pitch, batch.sizes, int(whole_batch), genes, self._functions,
         )  # fmt: skip
 
     def tabulate_roots(self) -> None:
-        batch = self.batch
+        batch = self.searched
         self.features(self.own_trial, self._roots, whole_batch=True)
         grid = self._sample_blocks(blocks_for(len(self.own), ROOT_TREES_PER_BLOCK), SAMPLE_TILE, 16)
         self.backend.launch(
@@ -144,7 +151,7 @@ class CudaForest(PackedForest, CudaTrees):
         )  # fmt: skip
 
     def evaluate_chains(self, step: Step) -> None:
-        batch = self.batch
+        batch = self.searched
         grid = self._sample_blocks(len(self._planes), SAMPLES_PER_BLOCK, 4)
         self.backend.launch(
             self._tables, "chain_tables", grid, THREADS,
@@ -153,7 +160,7 @@ class CudaForest(PackedForest, CudaTrees):
         )  # fmt: skip
 
     def accumulate_errors(self, step: Step) -> None:
-        backend, batch, own = self.backend, self.batch, self.own
+        backend, batch, own = self.backend, self.searched, self.own
         if not own:
             return
         covered = own.stop - own.start // WIRING_GROUP * WIRING_GROUP
@@ -175,7 +182,7 @@ class CudaForest(PackedForest, CudaTrees):
         def duration(splits: int) -> float:
             # Adding a block's sums to memory takes about as long as multiplying this many samples.
             return blocks_for(blocks * splits, count) * (
-                self.batch.pitch / splits / self._warps_per_tile + 256
+                self.searched.pitch / splits / self._warps_per_tile + 256
             )
 
         return min(range(1, count + 1), key=duration)

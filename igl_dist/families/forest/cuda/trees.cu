@@ -91,6 +91,20 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS)
+    list_channels(int* __restrict__ listed, int count, const int* __restrict__ genes, const int* __restrict__ members,
+                  int wave, const int* __restrict__ lottery, int tickets, const int* __restrict__ patches,
+                  const unsigned* __restrict__ plan, const int* __restrict__ replaced, int steps, int rewirings) {
+    const int place = blockIdx.x * THREADS + threadIdx.x, other = place - wave * PORTS;
+    if (place >= count) return;
+    if (other < 0) {
+        listed[place] = genes[(long long)members[place / PORTS] * GENES + PORTS + place % PORTS];
+        return;
+    }
+    const int step = other / rewirings % steps, tree = other / rewirings / steps * WIRING_GROUP;
+    listed[place] = OtherChannels(lottery, tickets, patches, plan[0], replaced[step], tree)[other % rewirings];
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS)
     draw_seeds(unsigned long long* seeds, int wave, const int* __restrict__ scores, const int* __restrict__ targets,
                const int* __restrict__ dithers, const int* __restrict__ sizes, int pitch) {
     const int stop = sizes[SIZE_COUNT];
