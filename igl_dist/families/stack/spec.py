@@ -9,16 +9,18 @@ from igl_dist.backends.base import Backend
 from igl_dist.errors import InputError
 from igl_dist.families.defaults import POOL_BYTES, Defaults, Shape, clamp
 from igl_dist.families.forest.spec import ForestFamily
+from igl_dist.families.forest.traffic import forest_traffic
 from igl_dist.families.spec import Extent, Family
 from igl_dist.families.stack import audition
 from igl_dist.families.stack.options import StackOptions
 from igl_dist.families.stack.rows import feature_channels
-from igl_dist.families.stack.trainer import StackTrainer
+from igl_dist.families.stack.trainer import StackTrainer, count_waves
 from igl_dist.model.encoders import Encoder
 from igl_dist.model.node import MAX_SCALE
 from igl_dist.model.packed.stack import StackBounds
 from igl_dist.model.stack.branch import MAX_SHIFT
 from igl_dist.parallel.ranks import Ranks
+from igl_dist.parallel.traffic import Traffic
 from igl_dist.search.checks import MAX_POOL_BYTES, MAX_ROWS, check_score_range
 from igl_dist.search.problem import Problem
 from igl_dist.search.records import TrainingState
@@ -124,6 +126,18 @@ class StackFamily(Family):
         return (
             f"stack of {options.trees:,} shared trees, the best of {options.trees * options.candidates:,}, "
             f"under {model.trees:,} trees of depth {model.depth}, P = {model.scale}"
+        )
+
+    def traffic(self, problem: Problem) -> Traffic:
+        """That of the forest on top. Each candidate shard also works out all of its features again."""
+        assert problem.image
+        config, bounds = self.config, self._bounds(problem.image)
+        rows = replace(problem.train, total=problem.train.total * config.augment.copies)
+        channels = feature_channels(bounds.features, config.model.scale)
+        top = forest_traffic(replace(problem, channels=channels, train=rows), audition.forest_config(config))
+        places = rows.total * bounds.features * min(geometry.area for geometry in bounds.geometries)
+        return replace(
+            top, filled_bytes=top.filled_bytes + places // (config.stop.sweeps * count_waves(config))
         )
 
     def check(self, problem: Problem) -> None:
