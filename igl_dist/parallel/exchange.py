@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from igl_dist.backends.base import Array, Backend
 from igl_dist.parallel.ranks import Axis, Grid, Ranks, share
-from igl_dist.parallel.traffic import Traffic
+from igl_dist.parallel.traffic import ForestTraffic
 
 # Within a host, MPICH sums a quarter of this faster by an allreduce, and twice this by a reduce-scatter.
 LEAST_SCATTERED_BYTES = 1 << 20
@@ -30,7 +30,7 @@ class Exchange:
         drawers = ranks.grid.peers(self._drawers)
         self.seat, self.seats = drawers.index(ranks.grid.rank), len(drawers)
 
-    def for_dealing(self, traffic: Traffic) -> "Exchange | None":
+    def for_dealing(self, traffic: ForestTraffic) -> "Exchange | None":
         """The exchange of a search on a dealt batch, if these ranks should deal it."""
         ranks, grid = self._ranks, self._ranks.grid
         faster = traffic.deals(grid, self._backend.name, -(-grid.size // ranks.hosts))
@@ -123,6 +123,10 @@ class Exchange:
     def sum_row_counts(self, counts: ArrayLike) -> NDArray[np.int64]:
         """`sum_tables` on the host."""
         return self._ranks.host_sum(np.array(counts, np.int64), "samples")
+
+    def sum_candidate_counts(self, counts: ArrayLike) -> NDArray[np.int64]:
+        """On the host, from totals over `own_candidates` to totals over all."""
+        return self._ranks.host_sum(np.array(counts, np.int64), self._searchers)
 
     def sum_validation(self, totals: ArrayLike) -> NDArray[np.int64]:
         """`sum_changes` on the host."""

@@ -39,10 +39,8 @@ def choose_grid(
     fed = [count for count in fitting if batch // count >= LEAST_BATCH_SHARE[device]]
     samples = max(fed, default=min(fitting))
     if traffic and device == "cuda":
-
-        def seconds(count: int) -> float:
-            grid, on_host = Grid(count, ranks // count), -(-ranks // hosts)
-            return min(traffic.seconds(grid, device, on_host, deals) for deals in (False, True))
-
-        samples = min(reversed(fitting), key=seconds)
+        samples = min(
+            reversed(fitting),
+            key=lambda count: traffic.gpu_seconds(Grid(count, ranks // count), -(-ranks // hosts)),
+        )
     return samples, ranks // samples

@@ -1,11 +1,7 @@
-"""How long the parts of a forest's wave take that depend on the grid, and on what its ranks exchange.
-
-Either sample shards sum every step's *tables*, or the ranks *deal* the batch and each searches its own trees
-on all of it. The estimates only choose between those. The model is the same.
-"""
+"""Estimates of a wave's time, by which `auto` chooses the grid and the exchange. No model depends on them."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from igl_dist.parallel.link_times import nccl_all_to_all_seconds, nccl_seconds
 from igl_dist.parallel.ranks import Axis, Grid
@@ -28,9 +24,15 @@ CPU_CALL_SECONDS, CPU_LINK_RATE = 100e-6, 2e9
 DEAL_SECONDS = 40e-6
 
 
+class Traffic(Protocol):
+    def gpu_seconds(self, grid: Grid, ranks_per_host: int) -> float:
+        """Of one wave, less whatever is the same on all grids."""
+
+
 @dataclass(frozen=True, kw_only=True)
-class Traffic:
-    """One wave of the whole job."""
+class ForestTraffic:
+    """Either sample shards sum every step's *tables*, or the ranks *deal* the batch, and each searches its
+    own trees on all of it. The numbers are those of one wave of the whole job."""
 
     trees: int
     group: int  # trees that try the same channels
@@ -55,6 +57,9 @@ class Traffic:
     def dealt_bytes(self, ranks: int) -> int:
         """That one rank gets."""
         return self.batch * (8 * self.sample_bytes + self.dealt_channels(ranks) * self.level_bits) // 8
+
+    def gpu_seconds(self, grid: Grid, ranks_per_host: int) -> float:
+        return min(self.seconds(grid, "cuda", ranks_per_host, deals) for deals in (False, True))
 
     def deals(self, grid: Grid, device: str, ranks_per_host: int) -> bool:
         """Whether dealing is the faster."""

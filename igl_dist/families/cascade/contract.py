@@ -4,7 +4,9 @@ A cascade's gates are numbered level by level, from its top, which lets every sa
 a *test* and two children, or is a *tip*, whose values are added to the scores of the samples that reach it.
 """
 
+import copy
 from abc import abstractmethod
+from typing import Self
 
 import numpy as np
 
@@ -45,9 +47,7 @@ class Cascades(Kernels):
         self.gates = backend.zeros((count * most, 2), np.int32)
         self.values = backend.zeros((count * most, scores), np.int8)
         self.starts = backend.zeros(count + 1, np.int32)  # each cascade's first gate; 0 past the grown ones
-        self.plan = batch.pool.controls.reserve(3)
-        self.slots = batch.pool.controls.reserve(slots, 3)  # the inputs that the wave's cascade may test
-        self.row_slots = batch.pool.controls.reserve(bins)  # the slot of each row of compact sums
+        self._reserve_controls(slots)
 
         self.edges = backend.zeros(options.levels + 2, np.int32)  # each level's first gate
         self.places = backend.zeros(batch.pitch, np.int32)  # the gate that each sample has reached
@@ -58,6 +58,20 @@ class Cascades(Kernels):
         self.tally = backend.zeros(3, np.int64)  # as `Commit.tally`
         self.effort = backend.zeros(2, np.int64)
         self.prepare()
+
+    def _reserve_controls(self, slots: int) -> None:
+        controls = self.batch.pool.controls
+        self.plan = controls.reserve(3)
+        self.slots = controls.reserve(slots, 3)  # the inputs that the wave's cascade may test
+        self.row_slots = controls.reserve(self.bins)  # the slot of each row of compact sums
+
+    def twin(self, batch: Batch, gates: Array, values: Array, starts: Array) -> Self:
+        """Other cascades, with their own controls and tally. They take turns with the scratch memory."""
+        other = copy.copy(self)
+        other.batch, other.gates, other.values, other.starts = batch, gates, values, starts
+        other.tally = self.backend.zeros(3, np.int64)
+        other._reserve_controls(len(self.slots.host))
+        return other
 
     @abstractmethod
     def forward(self, pool: Pool) -> None:
@@ -122,6 +136,18 @@ class Cascades(Kernels):
         """Add to `values` the steps that lower their tip's loss by more than `min_gain`; clear the others.
 
         No sample is at two tips, so the changes add up exactly.
+        """
+
+    @abstractmethod
+    def measure_trials(self, trials: Self, changes: Array) -> None:
+        """Add to `changes[j]` the joint effect of the first j + 1 `trials`, which have equal room."""
+
+    @abstractmethod
+    def adopt_trials(self, trials: Self, spans: Array, changes: Array) -> None:
+        """Make the trials, whose sizes are `spans[:, 1]`, the cascades from GROWN up to CASCADE.
+
+        Those past the best prefix (the shortest of equals, and none unless it gains more than `min_gain`)
+        become one tip that adds nothing. The trials' own GROWN is set to the prefix's length.
         """
 
     def used(self, rows: Array, level: int | None = None) -> Array:

@@ -68,6 +68,7 @@ def cascade_defaults(shape: Shape, chosen: Mapping[str, Any]) -> Defaults:
     pool = max(min(rows, MAX_POOL, POOL_BYTES // shape.measurements), 1024)
     batch = chosen.get("search.batch", clamp(max(128 * sqrt(rows), rows / 2) * effort.batch, 4096, MAX_BATCH))
     cascades = chosen.get("model.trees", int(habits.cascades * effort.cascades))
+    waves = cascades // chosen.get("cascade.abreast", 1)
     return {
         "data.refit": rows <= SMALL_ROWS,
         "data.knots": 129,
@@ -90,7 +91,7 @@ def cascade_defaults(shape: Shape, chosen: Mapping[str, Any]) -> Defaults:
         "cascade.gate_cost": habits.gate_cost,
         "cascade.move_cost": habits.move_cost,
         "search.pool": pool,
-        "search.pool_waves": max(cascades // 8, 1),  # A fresh pool runs every cascade again.
+        "search.pool_waves": max(waves // 8, 1),  # A fresh pool runs every cascade again.
         "search.batch": batch,
         "search.final_batch": batch,
         "search.validations": 10,

@@ -6,6 +6,7 @@ from igl_dist.config.section import Table
 
 MAX_BINS = 16
 MAX_INPUTS = 512
+MAX_ABREAST = 16
 
 
 class CascadeOptions(Table):
@@ -31,6 +32,9 @@ class CascadeOptions(Table):
     )
     support: float = Field(
         1.0, ge=0, le=1e5, description="Least samples behind a gate. One counts as p(1 - p) for a class."
+    )
+    abreast: int = Field(
+        1, ge=1, le=MAX_ABREAST, description="Cascades that a wave grows apart, each on one candidate shard."
     )
 
     @property

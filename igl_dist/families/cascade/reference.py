@@ -1,5 +1,7 @@
 """The search of cascades, as every backend must do it."""
 
+from typing import Self
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -224,3 +226,24 @@ class ReferenceCascades(Cascades):
         self.tally[GAIN] += (-changes[accepted] // WEIGHT_ONE).sum()
         steps[~accepted] = 0
         self.values[self.span()] += steps
+
+    def measure_trials(self, trials: Self, changes: Array) -> None:
+        batch, own = self.batch, self.batch.own
+        scores, targets = batch.scores[:, own], batch.targets[own]
+        before = sample_losses(batch.loss, scores, targets)
+        for trial, span in enumerate(map(trials.span, range(len(changes)))):
+            scores = scores + trials.values[span][tips_of(trials.gates[span], batch.levels[:, own])].T
+            changes[trial] += (sample_losses(batch.loss, scores, targets) - before) @ batch.weights[own]
+
+    def adopt_trials(self, trials: Self, spans: Array, changes: Array) -> None:
+        first, end = self.plan.device[[GROWN, CASCADE]]
+        prefixes = np.append(-self.min_gain, changes[: end - first])
+        trials.plan.device[GROWN] = accepted = prefixes.argmin()
+        for trial, cascade in enumerate(range(first, end)):
+            kept = trial < accepted
+            self.starts[cascade + 1] = self.starts[cascade] + (size := spans[trial, 1] if kept else 1)
+            self.gates[self.span(cascade)] = trials.gates[trials.span(trial)][:size] * kept
+            self.values[self.span(cascade)] = trials.values[trials.span(trial)][:size] * kept
+        self.tally[PROPOSALS] += end - first
+        self.tally[COMMITS] += accepted
+        self.tally[GAIN] += -prefixes[accepted] // WEIGHT_ONE if accepted else 0

@@ -1,11 +1,11 @@
 """Waves of cascades. The first sweep grows one a wave, level by level; later ones move its tips again."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 import numpy as np
 from numpy.typing import NDArray
 
-from igl_dist.backends.base import Backend
+from igl_dist.backends.base import Array, Backend
 from igl_dist.families.cascade.contract import FIRST_BIN, HIGHEST, INPUT, Cascades
 from igl_dist.families.cascade.cuda.cascades import CudaCascades
 from igl_dist.families.cascade.inputs import InputMap
@@ -42,7 +42,7 @@ class CascadeSearch(LayerSearch):
         assert isinstance(inputs, InputMap)
         self._inputs, self._options = inputs, config.table(CascadeOptions)
         self._tickets = np.bincount(workspace.lottery, minlength=inputs.channels)
-        self.waves_per_sweep = config.model.trees
+        self.waves_per_sweep = self.count_of_cascades = config.model.trees
         self.kept_by_loss = workspace.problem.scores == 2
         self.kinds = ("grow", "refine")[: config.stop.sweeps]
         self.kernels = kernels = cascades_on(workspace.backend)(
@@ -55,42 +55,51 @@ class CascadeSearch(LayerSearch):
         )  # fmt: skip
         self.state = {"gates": kernels.gates, "values": kernels.values, "starts": kernels.starts}
         self.tallies = (kernels.tally,)
-        self._set_slots(np.arange(len(kernels.slots.host)))
 
-    def _set_slots(self, inputs: NDArray[np.int64]) -> None:
-        slots, highest = self.kernels.slots.host, self._inputs.highest[inputs]
+    def _set_slots(self, kernels: Cascades, inputs: NDArray[np.int64]) -> None:
+        slots, highest = kernels.slots.host, self._inputs.highest[inputs]
         bins = np.minimum(highest, self._options.bins - 1)
         slots[:, INPUT], slots[:, HIGHEST], slots[:, FIRST_BIN] = inputs, highest, 1 + bins.cumsum() - bins
-        self.kernels.row_slots.host[1:] = len(slots) - 1  # Spare rows lie past that slot's last bin.
-        self.kernels.row_slots.host[1 : 1 + bins.sum()] = np.repeat(np.arange(len(slots)), bins)
+        kernels.row_slots.host[1:] = len(slots) - 1  # Spare rows lie past that slot's last bin.
+        kernels.row_slots.host[1 : 1 + bins.sum()] = np.repeat(np.arange(len(slots)), bins)
+
+    def _plan_cascade(self, kernels: Cascades, number: int, cascade: int, grown: int) -> None:
+        key, slots = self.workspace.key, len(kernels.slots.host)
+        kernels.plan.set(key(Stream.CANDIDATES, number), cascade, grown)
+        if slots < len(self._tickets):
+            luck = draw(key(Stream.WIRING, number), np.arange(len(self._tickets))) // self._tickets
+            self._set_slots(kernels, np.sort(np.argsort(luck, kind="stable")[:slots]))
+        elif not kernels.slots.host[0, FIRST_BIN]:  # With room for all inputs, once is enough.
+            self._set_slots(kernels, np.arange(slots))
 
     def plan(self, wave: int) -> Hashable:
-        count, key, slots = self.waves_per_sweep, self.workspace.key, len(self.kernels.slots.host)
-        self.kernels.plan.set(key(Stream.CANDIDATES, wave), wave % count, min(wave, count))
-        if slots < len(self._tickets):
-            luck = draw(key(Stream.WIRING, wave), np.arange(len(self._tickets))) // self._tickets
-            self._set_slots(np.sort(np.argsort(luck, kind="stable")[:slots]))
+        count = self.count_of_cascades
+        self._plan_cascade(self.kernels, wave, wave % count, min(wave, count))
         return "grow" if wave < count else "refine"
 
     def run_wave(self, kind: Hashable) -> None:
-        kernels, exchange, stage = self.kernels, self.workspace.exchange, self.workspace.backend.stage
+        self._search(self.kernels, kind, self.workspace.exchange.sum_changes)
+
+    def _search(self, kernels: Cascades, kind: Hashable, add_up: Callable[[Array], None]) -> None:
+        """`add_up` sums an array over the ranks that have the other samples."""
+        stage = self.workspace.backend.stage
         with stage("chain evaluation"):
             kernels.evaluate_moves()
         if kind == "grow":
-            self._grow()
+            self._grow(kernels, add_up)
         else:
             with stage("reference forward"):
                 kernels.find_tips()
         with stage("readout"):
             kernels.tabulate_tips()
-            exchange.sum_changes(kernels.used(kernels.tip_sums))
+            add_up(kernels.used(kernels.tip_sums))
         with stage("commit"):
             kernels.measure_steps()
-            exchange.sum_changes(kernels.used(kernels.changes))
+            add_up(kernels.used(kernels.changes))
             kernels.adopt()
 
-    def _grow(self) -> None:
-        kernels, exchange, stage = self.kernels, self.workspace.exchange, self.workspace.backend.stage
+    def _grow(self, kernels: Cascades, add_up: Callable[[Array], None]) -> None:
+        stage = self.workspace.backend.stage
         with stage("reference forward"):
             kernels.plant()
             kernels.descend(0)
@@ -99,11 +108,11 @@ class CascadeSearch(LayerSearch):
                 break
             with stage("generate candidates"):
                 if self.workspace.loss.scores > 2:
-                    exchange.sum_changes(kernels.used(kernels.masses, level))
+                    add_up(kernels.used(kernels.masses, level))
                 kernels.draw_candidates(level)
             with stage("error accumulation"):
                 kernels.accumulate_errors(level)
-                exchange.sum_changes(kernels.sums(level))
+                add_up(kernels.sums(level))
             with stage("best candidate"):
                 kernels.choose(level)
             with stage("reference forward"):
@@ -131,14 +140,20 @@ class CascadeSearch(LayerSearch):
     def layer(self, saved: Arrays) -> Layer:
         return wire(saved["gates"], saved["values"], saved["starts"], self._inputs)
 
+    def _effort(self) -> tuple[int, int, int]:
+        """The gates searched since the last call, their depths, and the cascades in a wave."""
+        searched, depths = self.workspace.backend.download(self.kernels.effort).tolist()
+        self.workspace.backend.clear(self.kernels.effort)
+        return searched, depths, 1
+
     def count(self, work: Work, waves: range, samples: int) -> None:
         """Only what every sample is sure to go through is counted: the moves at its tip."""
-        backend, kernels = self.workspace.backend, self.kernels
-        searched, depths = backend.download(kernels.effort).tolist()
-        backend.clear(kernels.effort)
-        evaluations = samples * (self.workspace.loss.scores - kernels.first_score) * len(MOVES)
+        searched, depths, cascades = self._effort()
+        evaluations = (
+            cascades * samples * (self.workspace.loss.scores - self.kernels.first_score) * len(MOVES)
+        )
         work.searched_nodes += searched
         work.chain_nodes += depths
         work.tabulated_evaluations += evaluations
         work.node_evaluations += evaluations
-        work.full_node_evaluations += evaluations * self.waves_per_sweep
+        work.full_node_evaluations += evaluations * self.count_of_cascades

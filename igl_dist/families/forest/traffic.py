@@ -3,13 +3,13 @@
 from igl_dist.config import Config
 from igl_dist.families.forest.contract import WIRING_GROUP
 from igl_dist.families.forest.packed import columns_for, limbs_for
-from igl_dist.parallel.traffic import Traffic
+from igl_dist.parallel.traffic import ForestTraffic
 from igl_dist.search.dealing.contract import HISTOGRAM_WORDS, SAMPLE_FIELDS
 from igl_dist.search.problem import Problem
 from igl_dist.search.sampling import pool_layout
 
 
-def forest_traffic(problem: Problem, config: Config) -> Traffic:
+def forest_traffic(problem: Problem, config: Config) -> ForestTraffic:
     """Once the trees have grown, when just the leaves try other channels, for each of their inputs."""
     model, search, channels = config.model, config.search, problem.channels.channels
     wave, rewirings = min(search.wave, model.trees), min(search.rewirings, channels)
@@ -19,7 +19,7 @@ def forest_traffic(problem: Problem, config: Config) -> Traffic:
     leaf_steps = leaves * (2 if rewirings else 1)
     steps = leaves - 1 + leaf_steps
     columns = (leaves - 1) * columns_for(0) + leaf_steps * columns_for(rewirings)
-    return Traffic(
+    return ForestTraffic(
         trees=wave,
         group=WIRING_GROUP,
         steps=steps,

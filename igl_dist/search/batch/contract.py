@@ -61,6 +61,12 @@ class Batch(Kernels):
         other._reserve(samples)
         return other
 
+    def unparted(self) -> Self:
+        """The same samples, with `sizes` of their own, which the caller sets."""
+        other = copy.copy(self)
+        other.sizes = self.backend.zeros(len(self.sizes), np.int32)
+        return other
+
     def keep_to_span(self) -> None:
         """Draw only from the slots that this rank scores, so that it needs no other rank's scores."""
         self.slots, self.pool_scores, self.part = self.pool.span, self.pool.own_scores, (0, 1)

@@ -1,7 +1,7 @@
 """Cascades, on the kernels of `samples` and `gates`. Open samples are kept in the order of their gates."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -137,3 +137,16 @@ class CpuCascades(ReferenceCascades):
             samples.measure_steps, batch.own, parts, *arguments, loss_arguments(batch.loss)
         )
         changes[:] = parts.sum(axis=0)[: len(changes)]
+
+    def measure_trials(self, trials: Self, changes: Array) -> None:
+        batch, spread, own = self.batch, self.backend.spread_samples, self.batch.own
+        scores, change = batch.scores.copy(), 0
+        for trial, span in enumerate(map(trials.span, range(len(changes)))):
+            values = trials.values[span]
+            parts = np.zeros((self.backend.threads, len(values) + 8), np.int64)
+            spread(samples.find_tips, own, self.places, trials.gates[span], batch.levels)
+            arguments = (values, self.places, (scores, batch.targets, batch.weights))
+            spread(samples.measure_steps, own, parts, *arguments, loss_arguments(batch.loss))
+            scores[:, own] += values[self.places[own]].T
+            change += parts.sum()
+            changes[trial] += change

@@ -1,7 +1,7 @@
 """Launches `samples.cu` and `gates.cu`."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from igl_dist.backends.cuda.backend import CudaBackend, blocks_for
 from igl_dist.families.cascade import contract, moves
 from igl_dist.families.cascade.contract import CUT_BITS, Cascades
 from igl_dist.families.cascade.moves import MOVES
-from igl_dist.families.cascade.options import MAX_INPUTS
+from igl_dist.families.cascade.options import MAX_ABREAST, MAX_INPUTS
 from igl_dist.families.cascade.reference import CLASS_DRAW
 from igl_dist.search.batch.contract import POOL_LOSS, POOL_SAMPLES
 from igl_dist.search.batch.cuda import batch_constants
@@ -49,6 +49,8 @@ class CudaCascades(Cascades):
         }
         self._by_sample = backend.compile(HERE / "samples.cu", constants)
         self._by_gate = backend.compile(HERE / "gates.cu", constants)
+        if self.options.abreast > 1:
+            self._by_trial = backend.compile(HERE / "trials.cu", constants | {"MAX_ABREAST": MAX_ABREAST})
         self._standings = backend.zeros((batch.pitch, batch.loss.scores), np.uint16)
         self._weights = backend.zeros(batch.pitch, np.int32)
         changes = backend.upload(self.moves.changes)
@@ -74,7 +76,7 @@ class CudaCascades(Cascades):
     def _add_scores(self, pool: Pool, values: Array, every: bool) -> None:
         across = blocks_for(pool.span.stop - pool.span.start, THREADS)
         splits = (
-            min(blocks_for(8 * self.backend.multiprocessors, max(across, 1)), len(self.starts))
+            min(blocks_for(8 * self.backend.multiprocessors, max(across, 1)), len(self.starts) - 1)
             if every
             else 1
         )
@@ -184,4 +186,22 @@ class CudaCascades(Cascades):
             self._by_gate, "adopt_steps", blocks_for(len(self.steps), THREADS), THREADS,
             self.values, self.steps, self.changes, self.tally, self.starts, self.plan.device,
             np.int64(self.min_gain),
+        )  # fmt: skip
+
+    def measure_trials(self, trials: Self, changes: Array) -> None:
+        batch, count = self.batch, len(changes)
+        blocks = min(blocks_for(batch.pitch, THREADS), 8 * self.backend.multiprocessors)
+        self.backend.launch(
+            self._by_trial, "measure_trials", blocks, THREADS,
+            changes, count, len(trials.gates) // count, trials.gates, trials.values, batch.levels,
+            batch.scores, batch.targets, batch.weights, batch.sizes, batch.pitch, batch.loss.step,
+            batch.loss.reach,
+        )  # fmt: skip
+
+    def adopt_trials(self, trials: Self, spans: Array, changes: Array) -> None:
+        room = len(trials.gates) // len(changes)
+        self.backend.launch(
+            self._by_trial, "adopt_trials", (blocks_for(room, THREADS), len(changes)), THREADS,
+            self.gates, self.values, self.starts, self.tally, trials.plan.device, trials.gates, trials.values,
+            spans, room, changes, self.plan.device, np.int64(self.min_gain),
         )  # fmt: skip
