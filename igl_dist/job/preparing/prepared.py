@@ -3,7 +3,7 @@
 import hashlib
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -26,7 +26,7 @@ from igl_dist.families import family_of
 from igl_dist.inference.predictor import Predictor
 from igl_dist.inference.streaming import evaluate
 from igl_dist.job.preparing.base_model import BaseModel, Frozen, load_base
-from igl_dist.job.preparing.copies import Copies, copies_of
+from igl_dist.job.preparing.copies import Copies, copies_of, with_noises
 from igl_dist.job.preparing.describing import describe_config, describe_data, summarise_data
 from igl_dist.job.preparing.finishing import CALIBRATION_ROWS, calibrate, compact
 from igl_dist.job.preparing.long_tables import (
@@ -97,6 +97,9 @@ def list_channels(
 
 
 class Prepared:
+    # Held while a fold is read, where other threads read the same kept data.
+    reading: AbstractContextManager[Any] = nullcontext()
+
     def __init__(
         self,
         parts: dict[str, Part],
@@ -164,6 +167,9 @@ class Prepared:
             shape.image if shape.kind == "image" or family.slides else None,
             self.target.unit,
         )
+        self.problem = with_noises(
+            self.problem, data, self.encoder.meter, self.config, part.training, backend
+        )
         valid, spaced = self.problem.valid, slice(None, None, max(1, -(-len(held) // CALIBRATION_ROWS)))
         self._calibration = valid.take(spaced) if shard == WHOLE else validation(held[spaced], WHOLE)
         self.all_rows = training(part.usable, shard) if refits else None
@@ -185,7 +191,8 @@ class Prepared:
         """The data is read afresh, so that nothing which is fitted has seen the fold's targets."""
         parts, settings, shard, backend, base = self._request
         parts = {name: part for name, part in parts.items() if name != "test"}
-        return Prepared(parts, settings, shard, backend, False, base, fold)
+        with self.reading:
+            return Prepared(parts, settings, shard, backend, False, base, fold)
 
     def score_fold(self, model: Predictor) -> dict[str, Any]:
         assert self._left_out is not None
