@@ -143,7 +143,7 @@ class StackFamily(Family):
     def traffic(self, problem: Problem) -> Traffic:
         """That of the forest on top. Each candidate shard also works out all of its features again."""
         assert problem.image
-        config, bounds = self.config, self._bounds(problem.image)
+        config, bounds = self.config, self._bounds(problem.image, problem.noises is not None)
         rows = replace(problem.train, total=problem.train.total * config.augment.copies)
         channels = feature_channels(bounds.features, config.model.scale)
         top = forest_traffic(replace(problem, channels=channels, train=rows), audition.forest_config(config))
