@@ -42,6 +42,8 @@ class LayerSearch(ABC):
     plans_by_number = False
     # Whether, without a `metric`, the kept classifier has the lowest validation loss, not the fewest errors.
     kept_by_loss = False
+    # Whether it calls the batch's `hold_levels` itself, since its waves may read only some channels.
+    lists_channels = False
     # All that changes in training, the bias aside. It is saved, restored, and compared between ranks.
     state: Mapping[str, Array]
     # Each commit's running [proposals, commits, gain]; the loop reads and clears them.
@@ -49,6 +51,8 @@ class LayerSearch(ABC):
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
+        if not self.lists_channels:
+            workspace.batch.hold_levels()
 
     def save(self) -> Arrays:
         """A host copy of `state`."""

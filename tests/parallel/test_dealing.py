@@ -63,7 +63,7 @@ def test_a_dealt_batch_gives_the_model_of_one_rank(backend, image, edges, candid
 def test_only_the_channels_that_a_wave_reads_are_gathered(backend):
     trainer, last = train(problem_of(WIDE), CONFIGS[WIDE], backend)
     batch = trainer.waves.workspace.batch
-    assert 0 < batch.backend.download(batch.levels).any(axis=1).mean() < 0.5
+    assert 0 < batch.backend.download(batch.levels).any(axis=1).sum() < batch.pool.channels / 2
     assert last.digest == digest_of_all_channels(WIDE)
 
 

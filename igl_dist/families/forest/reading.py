@@ -12,19 +12,18 @@ from igl_dist.search.dealing.contract import Order
 
 
 class Reading:
-    """Of one kind of wave. A batch then needs only the `gathered` channels, and a rank only its `order`."""
+    """Of one kind of wave. A batch needs only the `listed` channels, and a rank only its `order`."""
 
     def __init__(self, forest: Forest, steps: Sequence[Step], dealing: Exchange | None) -> None:
         backend, channels, self._forest = forest.backend, forest.batch.pool.channels, forest
         replaced = np.array([step.replaced for step in steps if step.rewirings], np.int32)
         self._replaced = backend.upload(replaced)
         self._tried = len(replaced) * forest.tabulation.rewirings
-        self._listed = backend.zeros(len(self._places(range(forest.wave))), np.int32)
-        self.gathered = self._listed if forest.batch.repays_listing(len(self._listed)) else None
+        self.listed = backend.zeros(len(self._places(range(forest.wave))), np.int32)
         self.order: Order | None = None
         if dealing:
             places = [self._places(share(forest.wave, rank, dealing.seats)) for rank in range(dealing.seats)]
-            most, listed = max(map(len, places)), self._listed
+            most, listed = max(map(len, places)), self.listed
             if most >= channels:
                 every = np.arange(channels, dtype=np.int32)
                 most, listed, places = channels, backend.upload(every), [every] * dealing.seats
@@ -38,5 +37,4 @@ class Reading:
         return np.concatenate([np.arange(*span, dtype=np.int32) for span in spans])
 
     def list_channels(self) -> None:
-        if self.gathered is not None or (self.order and self.order.channels is self._listed):
-            self._forest.list_channels(self._listed, self._replaced)
+        self._forest.list_channels(self.listed, self._replaced)

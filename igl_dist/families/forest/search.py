@@ -56,6 +56,7 @@ def patch_lottery(problem: Problem, config: Config, lottery: NDArray[np.int32]) 
 
 class ForestSearch(TreeSearch):
     kinds = ("sprout", "grow", "refine")
+    lists_channels = True
     kernels: Forest
 
     def __init__(self, workspace: Workspace) -> None:
@@ -80,6 +81,7 @@ class ForestSearch(TreeSearch):
             Tabulation(self._lottery, self._rewirings, exact, largest_seed, seeds, searched),
         )
         self._readings = {kind: Reading(self.kernels, self.steps(kind), dealing) for kind in self.kinds}
+        self._hold_levels()
         winners = (self.kernels.trial, self.commit.changes)
         self._share_winners = self.exchange.joining_winners(winners, self.kernels.own)
         self.readout_search = ReadoutSearch(workspace, weights, self.wave)
@@ -94,6 +96,14 @@ class ForestSearch(TreeSearch):
         return dealer_on(workspace.backend)(
             workspace.batch, self.exchange, largest, self.functions.scale, notes
         )
+
+    def _hold_levels(self) -> None:
+        batch, readings = self.workspace.batch, self._readings.values()
+        longest = max(len(reading.listed) for reading in readings)
+        self._gathers_listed = batch.repays_listing(longest)
+        batch.hold_levels(longest if self._gathers_listed else None)
+        if self._dealer:
+            self._dealer.whole.hold_levels(max(each.order.places.shape[1] for each in readings if each.order))
 
     def _members(self, wave: int) -> NDArray[np.int64]:
         """The first sweep takes the trees in order, so those not yet grown are the last ones."""
@@ -157,12 +167,14 @@ class ForestSearch(TreeSearch):
 
     def draw(self, kind: Hashable) -> None:
         workspace, reading, dealer = self.workspace, self._readings[kind], self._dealer
-        with workspace.backend.stage("generate candidates"):
-            reading.list_channels()
+        if dealer or self._gathers_listed:
+            with workspace.backend.stage("generate candidates"):
+                reading.list_channels()
+        gathered = reading.listed if self._gathers_listed else None
         if dealer:
-            dealer.draw(workspace.bias, reading.gathered)
+            dealer.draw(workspace.bias, gathered)
         else:
-            workspace.draw_batch(reading.gathered)
+            workspace.draw_batch(gathered)
         if self._seeds(kind):
             with workspace.backend.stage("generate candidates"):
                 self.kernels.draw_seeds(self.exchange.seat)

@@ -173,11 +173,12 @@ extern "C" __global__ void __launch_bounds__(SAMPLE_TILE)
     }
 }
 
-// The same for GATHERED_ROWS of the listed channels.
+// The same for GATHERED_ROWS of the listed channels, each to its place in the list. Either place serves a
+// channel that is listed twice.
 extern "C" __global__ void __launch_bounds__(SAMPLE_TILE)
     gather_listed(unsigned char* __restrict__ levels, int pitch, const unsigned char* __restrict__ packed,
-                  int pool_pitch, const int* __restrict__ channels, int count, const int* __restrict__ slots,
-                  const int* __restrict__ sizes) {
+                  int pool_pitch, int* row_of, const int* __restrict__ channels, int count,
+                  const int* __restrict__ slots, const int* __restrict__ sizes) {
     constexpr int BITS = 8 / LEVELS_PER_BYTE;
     const int tiles = sizes[SIZE_END] / 128, groups = (count + GATHERED_ROWS - 1) / GATHERED_ROWS, warps = SAMPLE_TILE / 32;
     for (int item = blockIdx.x * warps + threadIdx.x / 32; item < tiles * groups; item += gridDim.x * warps) {
@@ -192,8 +193,11 @@ extern "C" __global__ void __launch_bounds__(SAMPLE_TILE)
             words[row] = source[own.x] | source[own.y] << 8 | source[own.z] << 16 | (unsigned)source[own.w] << 24;
         }
 #pragma unroll
-        for (int row = 0; row < GATHERED_ROWS; ++row)
-            *(unsigned*)(levels + (long long)listed[row] * pitch + sample) =
+        for (int row = 0; row < GATHERED_ROWS; ++row) {
+            if (first + row >= count) break;
+            *(unsigned*)(levels + (long long)(first + row) * pitch + sample) =
                 words[row] >> listed[row] % LEVELS_PER_BYTE * BITS & 0x01010101u * ((1 << BITS) - 1);
+            if (!sample) row_of[listed[row]] = first + row;
+        }
     }
 }

@@ -49,11 +49,14 @@ class Batch(Kernels):
     def _reserve(self, samples: int) -> None:
         backend, self.pitch = self.backend, self.backend.pitch(samples)
         self.sizes = backend.zeros(5, np.int32)
-        self.levels = backend.zeros((self.pool.channels, self.pitch), np.uint8)
         self.scores = backend.zeros((self.loss.scores, self.pitch), np.int32)  # with bias and margin
         self.targets = backend.zeros(self.pitch, np.int32)
         self.weights = backend.zeros(self.pitch, np.int32)
         self.dither = backend.zeros(self.pitch, np.int32)  # 24 bits a sample, for rounding tables
+
+    def hold_levels(self, listed: int | None = None) -> None:
+        """Make room for all channels, or for lists of this many. A GPU then has just a row for each."""
+        self.levels = self.backend.zeros((self.pool.channels, self.pitch), np.uint8)
 
     def blank(self, samples: int) -> Self:
         """A batch like this one, to be filled with samples that were drawn elsewhere."""
@@ -84,5 +87,5 @@ class Batch(Kernels):
         """Find the threshold in the allreduced histogram, and copy the batch out of the pool in slot order.
 
         Sets `sizes` and `tally`. HEAVIEST is the weight of a sample of full hardness. Padding has target 0,
-        scores 0, and any levels within [0, P]. So have all channels but the listed ones.
+        scores 0, and any levels within [0, P]. With a list of `channels`, only those may be read.
         """

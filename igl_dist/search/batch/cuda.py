@@ -70,6 +70,11 @@ class CudaBatch(Batch):
             loss.reach, loss.margin, self.plan.device,
         )  # fmt: skip
 
+    def hold_levels(self, listed: int | None = None) -> None:
+        self.levels = self.backend.zeros((listed or self.pool.channels, self.pitch), np.uint8)
+        # For a kernel's `Rows`.
+        self.rows = self.backend.zeros(self.pool.channels if listed else 1, np.int32), int(bool(listed))
+
     def repays_listing(self, channels: int) -> bool:
         """A listed channel's row is read for it alone, though it holds several."""
         return channels * self.pool.levels_per_byte < self.pool.channels
@@ -91,7 +96,7 @@ class CudaBatch(Batch):
         kernel, wanted = (
             ("gather_levels", (pool.channels,))
             if channels is None
-            else ("gather_listed", (channels, len(channels)))
+            else ("gather_listed", (self.rows[0], channels, len(channels)))
         )
         launch(
             self._module, kernel, 8 * self.backend.multiprocessors, SAMPLE_TILE,

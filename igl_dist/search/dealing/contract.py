@@ -108,4 +108,4 @@ class Dealer(Kernels):
 
     @abstractmethod
     def unpack(self, parcels: Array, order: Order, room: int) -> None:
-        """Set `whole` and `notes`. Channels that were not ordered keep their levels."""
+        """Set `whole` and `notes`. Only the ordered channels may then be read."""

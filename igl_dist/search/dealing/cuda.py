@@ -6,19 +6,21 @@ import numpy as np
 
 from igl_dist.backends.base import Array
 from igl_dist.backends.cuda.backend import CudaBackend, blocks_for
-from igl_dist.search.batch.contract import KEY_BINS, Batch
-from igl_dist.search.batch.cuda import batch_constants
+from igl_dist.search.batch.contract import KEY_BINS
+from igl_dist.search.batch.cuda import CudaBatch, batch_constants
 from igl_dist.search.dealing.contract import HISTOGRAM_WORDS, SAMPLES_PER_WORD, Dealer, Order
 
 THREADS, COUNT_THREADS = 256, 1024
 
 
-def arrays_of(batch: Batch) -> tuple[Array | int, ...]:
-    return batch.levels, batch.scores, batch.targets, batch.weights, batch.dither, batch.pitch
+def arrays_of(batch: CudaBatch) -> tuple[Array | int, ...]:
+    return batch.levels, *batch.rows, batch.scores, batch.targets, batch.weights, batch.dither, batch.pitch
 
 
 class CudaDealer(Dealer):
     backend: CudaBackend
+    batch: CudaBatch
+    whole: CudaBatch
 
     def prepare(self) -> None:
         constants = {
@@ -52,7 +54,7 @@ class CudaDealer(Dealer):
             self.batch.lowest_bin,
         )  # fmt: skip
 
-    def _move(self, kernel: str, parcels: Array, batch: Batch, order: Order, room: int) -> None:
+    def _move(self, kernel: str, parcels: Array, batch: CudaBatch, order: Order, room: int) -> None:
         rows = order.places.shape[1]
         wanted = blocks_for(16 * self.backend.multiprocessors, self.ranks)
         blocks = min(wanted, blocks_for(max(rows * room // SAMPLES_PER_WORD, room), THREADS))

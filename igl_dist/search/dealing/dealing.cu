@@ -2,6 +2,7 @@
 // A parcel is the notes, then [field, room], then [channel, bit, room / 32].
 
 #include "backends/cuda/common.cuh"
+#include "search/batch/rows.cuh"
 
 #define FIELDS (SCORES + 3)
 #define LOW_BITS 0x01010101u
@@ -59,29 +60,30 @@ struct Fields {
     }
 };
 
-// Blocks along x take a parcel, and those along y share it.
+// Blocks along x take a parcel, and those along y share it. Its items are too few to pass 32 bits.
 #define FOR_ITEMS(item, count) \
-    for (long long item = blockIdx.y * THREADS + threadIdx.x; item < (count); item += gridDim.y * THREADS)
+    for (unsigned item = blockIdx.y * THREADS + threadIdx.x; item < (count); item += gridDim.y * THREADS)
 
 extern "C" __global__ void __launch_bounds__(THREADS)
     pack_parcels(int* __restrict__ parcels, long long size, int room, const int* __restrict__ notes, int note_words,
                  const int* __restrict__ channels, const int* __restrict__ places, int rows,
-                 const int* __restrict__ starts, int rank, const unsigned char* __restrict__ levels, int* scores,
-                 int* targets, int* weights, int* dither, int pitch) {
+                 const int* __restrict__ starts, int rank, const unsigned char* __restrict__ levels,
+                 const int* __restrict__ row_of, int listed, int* scores, int* targets, int* weights, int* dither,
+                 int pitch) {
     const Fields fields{scores, targets, weights, dither, pitch};
     const int samples = starts[rank + 1] - starts[rank], words = samples / 32;
     int* parcel = parcels + blockIdx.x * size;
     FOR_ITEMS(word, note_words) parcel[word] = notes[rank * note_words + word];
     parcel += note_words;
-    FOR_ITEMS(item, (long long)FIELDS * samples) {
+    FOR_ITEMS(item, (unsigned)FIELDS * samples) {
         const long long field = item / samples, sample = item - field * samples;
         parcel[field * room + sample] = fields[field][sample];
     }
     parcel += (long long)FIELDS * room;
-    FOR_ITEMS(item, (long long)rows * words) {
+    FOR_ITEMS(item, (unsigned)rows * words) {
         const long long row = item / words, word = item - row * words;
-        const long long channel = channels[places[(long long)blockIdx.x * rows + row]];
-        const uint4* source = (const uint4*)(levels + channel * pitch) + 2 * word;
+        const int channel = channels[places[(long long)blockIdx.x * rows + row]];
+        const uint4* source = (const uint4*)(levels + Rows{row_of, listed, pitch}[channel]) + 2 * word;
         const uint4 low = source[0], high = source[1];
         const unsigned fours[8] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
 #pragma unroll
@@ -97,8 +99,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 extern "C" __global__ void __launch_bounds__(THREADS)
     unpack_parcels(const int* __restrict__ parcels, long long size, int room, int* __restrict__ notes, int note_words,
                    const int* __restrict__ channels, const int* __restrict__ places, int rows,
-                   const int* __restrict__ starts, int rank, unsigned char* __restrict__ levels, int* scores,
-                   int* targets, int* weights, int* dither, int pitch) {
+                   const int* __restrict__ starts, int rank, unsigned char* __restrict__ levels, int* row_of, int,
+                   int* scores, int* targets, int* weights, int* dither, int pitch) {
     const Fields fields{scores, targets, weights, dither, pitch};
     const int start = starts[blockIdx.x], samples = starts[blockIdx.x + 1] - start, halves = samples / 16;
     const int* parcel = parcels + blockIdx.x * size;
@@ -106,14 +108,14 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     parcel += note_words;
     // The last parcel pads the batch to whole tiles.
     const int padded = samples + (blockIdx.x == gridDim.x - 1 ? -(start + samples) & (SAMPLE_TILE - 1) : 0);
-    FOR_ITEMS(item, (long long)FIELDS * padded) {
+    FOR_ITEMS(item, (unsigned)FIELDS * padded) {
         const long long field = item / padded, sample = item - field * padded;
         fields[field][start + sample] = sample < samples ? parcel[field * room + sample] : 0;
     }
     parcel += (long long)FIELDS * room;
-    FOR_ITEMS(item, (long long)rows * halves) {
+    if (!blockIdx.x) FOR_ITEMS(row, rows) row_of[channels[places[(long long)rank * rows + row]]] = row;
+    FOR_ITEMS(item, (unsigned)rows * halves) {
         const long long row = item / halves, half = item - row * halves;
-        const long long channel = channels[places[(long long)rank * rows + row]];
         unsigned fours[4] = {};
 #pragma unroll
         for (int bit = 0; bit < LEVEL_BITS; ++bit) {
@@ -121,6 +123,6 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 #pragma unroll
             for (int index = 0; index < 4; ++index) fours[index] |= (plane >> index & LOW_BITS) << bit;
         }
-        ((uint4*)(levels + channel * pitch + start))[half] = make_uint4(fours[0], fours[1], fours[2], fours[3]);
+        ((uint4*)(levels + row * pitch + start))[half] = make_uint4(fours[0], fours[1], fours[2], fours[3]);
     }
 }

@@ -3,6 +3,7 @@
 
 #include "backends/cuda/common.cuh"
 #include "backends/cuda/ptx.cuh"
+#include "search/batch/rows.cuh"
 
 #define PORTS (1 << DEPTH)
 #define GENES (2 * PORTS)
@@ -53,11 +54,11 @@ struct __align__(16) Tree {
 
 // The whole block copies `count` trees to shared memory.
 __device__ __forceinline__ void stage_trees(Tree* trees, int count, const int* genes, const unsigned char* functions,
-                                            int pitch) {
+                                            const Rows& rows) {
     for (int index = threadIdx.x; index < count * PORTS; index += blockDim.x) {
         const int tree = index / PORTS, place = index % PORTS;
         const uint4* table = (const uint4*)(functions + genes[tree * GENES + place] * CELLS);
-        trees[tree].rows[place] = (long long)genes[tree * GENES + PORTS + place] * pitch;
+        trees[tree].rows[place] = rows[genes[tree * GENES + PORTS + place]];
 #pragma unroll
         for (int part = 0; part < CELLS / 16; ++part) ((uint4*)trees[tree].tables[place])[part] = table[part];
     }

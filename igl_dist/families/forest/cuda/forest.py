@@ -11,7 +11,7 @@ from igl_dist.families.forest.contract import SEED_BITS, SHORTLIST, WIRING_GROUP
 from igl_dist.families.forest.packed import PackedForest, columns_for
 from igl_dist.families.trees.cuda import CudaTrees
 from igl_dist.model.functions import PASS_LEFT, ZERO
-from igl_dist.search.batch.cuda import batch_constants
+from igl_dist.search.batch.cuda import CudaBatch, batch_constants
 from igl_dist.search.loss.contract import Objective
 from igl_dist.search.pool.contract import Pool
 
@@ -27,6 +27,9 @@ MAX_SEEDLING_BYTES = 44_000
 
 
 class CudaForest(PackedForest, CudaTrees):
+    batch: CudaBatch
+    searched: CudaBatch
+
     def prepare(self) -> None:
         super().prepare()
         backend, batch, own = self.backend, self.searched, len(self.own)
@@ -136,7 +139,8 @@ class CudaForest(PackedForest, CudaTrees):
         batch = self.searched if whole_batch else self.batch
         self.backend.launch(
             self._trees, "write_roots", self._sample_blocks(len(genes), 8 * THREADS, 8), THREADS,
-            target, batch.levels, batch.pitch, batch.sizes, int(whole_batch), genes, self._functions,
+            target, batch.levels, *batch.rows, batch.pitch, batch.sizes, int(whole_batch), genes,
+            self._functions,
         )  # fmt: skip
 
     def tabulate_roots(self) -> None:
@@ -155,8 +159,8 @@ class CudaForest(PackedForest, CudaTrees):
         grid = self._sample_blocks(len(self._planes), SAMPLES_PER_BLOCK, 4)
         self.backend.launch(
             self._tables, "chain_tables", grid, THREADS,
-            self._planes, self._root_entries, batch.levels, batch.pitch, batch.sizes, self.own_trial,
-            self._functions, step.replaced,
+            self._planes, self._root_entries, batch.levels, *batch.rows, batch.pitch, batch.sizes,
+            self.own_trial, self._functions, step.replaced,
         )  # fmt: skip
 
     def accumulate_errors(self, step: Step) -> None:
@@ -170,7 +174,7 @@ class CudaForest(PackedForest, CudaTrees):
         blocks = blocks_for(warps * self._warps_per_tile, PRODUCT_THREADS // 32)
         backend.launch(
             self._tables, "table_sums", (blocks, self._splits(blocks)), PRODUCT_THREADS,
-            self.sums(step), columns_for(step.rewirings), self._planes, batch.levels, self._ones,
+            self.sums(step), columns_for(step.rewirings), self._planes, batch.levels, *batch.rows, self._ones,
             batch.pitch, batch.sizes, *self._lottery, self.plan.device, step.replaced, step.rewirings,
             own.start, own.stop, blocks_for(covered, 8), row_tiles,
         )  # fmt: skip

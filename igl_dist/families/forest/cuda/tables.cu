@@ -14,8 +14,9 @@
 // then every index below is known to the compiler, and the signals stay in registers.
 extern "C" __global__ void __launch_bounds__(THREADS)
     chain_tables(unsigned char* __restrict__ planes, const unsigned char* __restrict__ root_tables,
-                 const unsigned char* __restrict__ levels, int pitch, const int* __restrict__ sizes,
-                 const int* __restrict__ trial, const unsigned char* __restrict__ functions, int replaced) {
+                 const unsigned char* __restrict__ levels, const int* __restrict__ row_of, int listed, int pitch,
+                 const int* __restrict__ sizes, const int* __restrict__ trial,
+                 const unsigned char* __restrict__ functions, int replaced) {
     __shared__ Tree tree;
     // For each node of the chain and value of its right input: its outputs for every left input, as nibbles.
     __shared__ unsigned selectors[DEPTH][STRIDE];
@@ -31,7 +32,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     for (int index = CELLS + threadIdx.x; index < PORTS * CELLS; index += THREADS)
         tree.tables[index / CELLS][index % CELLS] = output_of(index / CELLS, index % CELLS / STRIDE, index % STRIDE);
     if (threadIdx.x < PORTS) {
-        // Ports that a young tree does not use yet all read channel 0, which then stays in L1.
+        // Ports that a young tree does not use yet all read the first row, which then stays in L1.
         const int port = PORTS + (threadIdx.x ^ turns);
         bool used = true;
 #pragma unroll
@@ -39,7 +40,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
             const int child = port >> below;
             used &= child % 2 == 0 || child / 2 == replaced / 2 || genes[child / 2] != PASS_LEFT;
         }
-        tree.rows[threadIdx.x] = (long long)genes[port] * pitch * used;
+        tree.rows[threadIdx.x] = Rows{row_of, listed, pitch}[genes[port]] * used;
     }
     if (THREADS - 1 - threadIdx.x < DEPTH * STRIDE) {
         const int level = (THREADS - 1 - threadIdx.x) / STRIDE, right = (THREADS - 1 - threadIdx.x) % STRIDE;
@@ -112,8 +113,9 @@ struct Operands {
 // split its samples.
 extern "C" __global__ void __launch_bounds__(PRODUCT_THREADS, 1)
     table_sums(int* sums, int wirings, const unsigned char* __restrict__ planes,
-               const unsigned char* __restrict__ levels, const unsigned char* __restrict__ ones, int pitch,
-               const int* __restrict__ sizes, const int* __restrict__ lottery, int tickets,
+               const unsigned char* __restrict__ levels, const int* __restrict__ row_of, int listed,
+               const unsigned char* __restrict__ ones, int pitch, const int* __restrict__ sizes,
+               const int* __restrict__ lottery, int tickets,
                const int* __restrict__ patches, const unsigned* __restrict__ plan, int replaced, int rewirings,
                int own_start, int own_stop, int tree_tiles, int row_tiles) {
     constexpr int KEPT_SLICES = (LEVELS + KEPT_PER_WARP - 1) / KEPT_PER_WARP, OUTPUT_SLICES = SCALE / OUTPUTS_PER_WARP;
@@ -145,7 +147,7 @@ extern "C" __global__ void __launch_bounds__(PRODUCT_THREADS, 1)
 #pragma unroll
     for (int index = 0; index < 2; ++index) {
         const int row = first_row + group + 8 * index;
-        rows[index] = row < rewirings ? levels + (long long)others[row] * pitch
+        rows[index] = row < rewirings ? levels + Rows{row_of, listed, pitch}[others[row]]
                       : row < rewirings + 8
                           ? planes_of(first_tree + row - rewirings) + (long long)REPLACED_PLANE * pitch
                           : ones;

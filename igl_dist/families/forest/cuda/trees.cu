@@ -23,7 +23,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, SCORES_PER_BLOCK <= 12 && 
         if (!__syncthreads_or(threadIdx.x < staged && genes[(long long)(first + threadIdx.x) * GENES + 1] != ZERO))
             continue;
         any = true;
-        stage_trees(trees, staged, genes + (long long)first * GENES, functions, pitch);
+        stage_trees(trees, staged, genes + (long long)first * GENES, functions, Rows{nullptr, 0, pitch});
         for (int index = threadIdx.x; index < STAGED_TREES * SCORES_PER_BLOCK; index += THREADS) {
             const int tree = index / SCORES_PER_BLOCK, score = index % SCORES_PER_BLOCK;
             const bool real = tree < staged && first_score + score < SCORES;
@@ -74,11 +74,11 @@ extern "C" __global__ void __launch_bounds__(THREADS, SCORES_PER_BLOCK <= 12 && 
 
 // Writes the outputs of tree blockIdx.y, over the whole batch or this rank's part.
 extern "C" __global__ void __launch_bounds__(THREADS)
-    write_roots(unsigned char* __restrict__ target, const unsigned char* __restrict__ levels, int pitch,
-                const int* __restrict__ sizes, int whole, const int* __restrict__ genes,
-                const unsigned char* __restrict__ functions) {
+    write_roots(unsigned char* __restrict__ target, const unsigned char* __restrict__ levels,
+                const int* __restrict__ row_of, int listed, int pitch, const int* __restrict__ sizes, int whole,
+                const int* __restrict__ genes, const unsigned char* __restrict__ functions) {
     __shared__ Tree tree;
-    stage_trees(&tree, 1, genes + blockIdx.y * GENES, functions, pitch);
+    stage_trees(&tree, 1, genes + blockIdx.y * GENES, functions, Rows{row_of, listed, pitch});
     const int start = whole ? 0 : sizes[SIZE_PART_START], stop = sizes[whole ? SIZE_END : SIZE_PART_END];
     const bool grown = genes[blockIdx.y * GENES + 1] != ZERO;
     __syncthreads();
