@@ -25,6 +25,7 @@ class Effort(NamedTuple):
     width: float
     batch: float
     margin: float  # on a small table, which many cascades would overfit
+    abreast: int = 1  # on a large table. Together they go half of the way, at most.
 
 
 class Habits(NamedTuple):
@@ -42,7 +43,7 @@ class Habits(NamedTuple):
 EFFORTS = {
     "low": Effort(0.2, 0.375, 0.5, 0.5, 1),
     "normal": Effort(1, 1, 1, 1, 1),
-    "high": Effort(4, 2, 3, 2, 3),
+    "high": Effort(4, 2, 3, 2, 3, abreast=8),
 }
 VALUES = Habits(200, 16, 1 / 6, 0.45, 0.7, 3.0, 3.0, 0.0, 16)
 TWO_CLASSES = Habits(200, 14, 1 / 11, 1.0, 2.5, 0.3, 0.3, 0.0, 10)
@@ -68,7 +69,8 @@ def cascade_defaults(shape: Shape, chosen: Mapping[str, Any]) -> Defaults:
     pool = max(min(rows, MAX_POOL, POOL_BYTES // shape.measurements), 1024)
     batch = chosen.get("search.batch", clamp(max(128 * sqrt(rows), rows / 2) * effort.batch, 4096, MAX_BATCH))
     cascades = chosen.get("model.trees", int(habits.cascades * effort.cascades))
-    waves = cascades // chosen.get("cascade.abreast", 1)
+    worth_gpus = rows > SMALL_ROWS and chosen.get("stop.sweeps", 1) == 1
+    abreast = chosen.get("cascade.abreast", min(effort.abreast, max(caution // 2, 1)) if worth_gpus else 1)
     return {
         "data.refit": rows <= SMALL_ROWS,
         "data.knots": 129,
@@ -90,8 +92,9 @@ def cascade_defaults(shape: Shape, chosen: Mapping[str, Any]) -> Defaults:
         "cascade.support": habits.support,
         "cascade.gate_cost": habits.gate_cost,
         "cascade.move_cost": habits.move_cost,
+        "cascade.abreast": abreast,
         "search.pool": pool,
-        "search.pool_waves": max(waves // 8, 1),  # A fresh pool runs every cascade again.
+        "search.pool_waves": max(cascades // abreast // 8, 1),  # A fresh pool runs every cascade again.
         "search.batch": batch,
         "search.final_batch": batch,
         "search.validations": 10,
