@@ -76,6 +76,7 @@ def synthetic_batch(backend: Backend, graph: Graph, loss: Loss, samples: int, se
     )
     pool = pool_on(backend)(controls, problem, PoolLayout(0, samples), Augmentation(), (0, 1))
     batch = batch_on(backend)(pool, loss, samples)
+    batch.hold_levels()
 
     weights = random.integers(1, 4 * WEIGHT_ONE, batch.pitch) * (np.arange(batch.pitch) < samples)
     backend.write(batch.weights, weights)
