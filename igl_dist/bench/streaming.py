@@ -34,7 +34,7 @@ def hurried(pool_waves: int) -> Work:
 
 WORK = {
     "mnist": Work("mnist"),
-    "covertype": Work("covertype"),
+    "covertype": Work("covertype", options={"data.target": "cover"}),
     "hurried-16": hurried(16),
     "hurried-2": hurried(2),
 }

@@ -33,6 +33,8 @@ class Report:
         ]
         if base.mode == "strong" and len(measured) > 1 and not self.problems:
             lines.append("All points gave one digest.")
+        if base.mode == "strong" and base.score is not None:
+            lines.append(f"Each time is that to a validation score of {base.score:.4f}.")
         if projected:
             cells = [_projected_cells(row, measured) for row in projected]
             lines += [

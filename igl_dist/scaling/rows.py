@@ -44,6 +44,7 @@ class Row:
     device: str
     hardware: str
     links: str = ""
+    score: float | None = None
 
 
 def measured_row(point: Point, mode: Mode, summaries: Sequence[Summary]) -> Row:
@@ -60,6 +61,7 @@ def measured_row(point: Point, mode: Mode, summaries: Sequence[Summary]) -> Row:
         wait=fmean(rank["wait_seconds"] for rank in ranks),
         bytes=max(rank["bytes_sent"] for rank in ranks),
         digest=first["digest"],
+        score=first.get("valid_accuracy", first.get("valid_r2")),
         kind="measured",
         shared=" ".join(part for part in ("gpus", "cores") if first[f"shared_{part}"]),
         messages=sum(message["calls"] for message in first["messages"]),

@@ -36,8 +36,10 @@ class Runner:
         words = make_program(cluster, arguments, ranks).words
         return _attempt(run, lambda log: run_on_ranks(cluster, words, ranks, log))
 
-    def time_share(self, workload: Workload, ranks: int, run: Path, waves: int, hosts: int) -> Summary:
-        """Run one rank's share on one rank. Raises JobError if that fails."""
+    def time_share(
+        self, workload: Workload, ranks: int, run: Path, waves: int, hosts: int, copies: int = 1
+    ) -> Summary:
+        """Run one rank's share on each of `copies` ranks. Raises JobError if that fails."""
         cluster = self._cluster_for(workload)
         request = {
             "data": workload.data,
@@ -52,7 +54,7 @@ class Runner:
         run.mkdir()
         (run / "request.json").write_bytes(files.to_json(request, indent=2))
         words = [*python_module(self.cluster, "igl_dist.scaling.share"), str(run / "request.json")]
-        return _attempt(run, lambda log: run_on_ranks(cluster, words, 1, log))
+        return _attempt(run, lambda log: run_on_ranks(cluster, words, copies, log))
 
     def _cluster_for(self, workload: Workload) -> Cluster:
         return self.cluster.model_copy(update={"job": self.job.model_copy(update={"shard": workload.shard})})

@@ -40,8 +40,9 @@ class Study:
             if not point.projected:
                 summary = self.runner.measure(workload, point.ranks, run)
             elif rows:
-                hosts = self.fabric.hosts(point.ranks)
-                summary = self.runner.time_share(workload, point.ranks, run, baseline(rows).waves, hosts)
+                hosts, waves = self.fabric.hosts(point.ranks), baseline(rows).waves
+                copies = min(_busy_cpu_ranks(rows), -(-point.ranks // hosts))
+                summary = self.runner.time_share(workload, point.ranks, run, waves, hosts, copies)
             else:
                 raise JobError("there is no measured point to compare it with")
         except JobError as error:
@@ -90,6 +91,12 @@ class Study:
                 if stray := {run["digest"] for run in runs} - {expected}:
                     found.append(f"{point} gave the digest {stray.pop()[:12]}, not {expected[:12]}")
         return found
+
+
+def _busy_cpu_ranks(rows: Sequence[Row]) -> int:
+    """The most CPU ranks that one host was seen to run, each on cores of its own."""
+    measured = (row for row in rows if row.kind == "measured" and row.device != "cuda" and not row.shared)
+    return max((row.ranks // row.nodes for row in measured), default=1)
 
 
 def _label(point: Point) -> str:

@@ -16,13 +16,13 @@ from igl_dist.parallel.ranks import Axis, Grid
 MEETING = {"samples": 0, "candidates": 1, "world": (0, 1)}  # the axes of [sample shard, candidate shard]
 
 
-def waiting_for_delays(grid: Grid, axes: Sequence[Axis], first: ArrayLike, second: ArrayLike) -> float:
-    """A rank's mean wait, from two passes over the same stretches of work. Each ends in a sum along its axis.
+def waiting_for_delays(grid: Grid, axes: Sequence[Axis], *timings: ArrayLike) -> float:
+    """A rank's mean wait, from passes over the same stretches of work, each ending in a sum along its axis.
 
-    What a pass took beyond the faster one is a delay. Every rank of the grid draws its own, for each stretch,
+    What a pass took beyond the fastest is a delay. Every rank of the grid draws its own, for each stretch,
     from those of the stretches that are about as long.
     """
-    passes = np.array([first, second]).clip(1e-9)
+    passes = np.array(timings).clip(1e-9)
     least = passes.min(axis=0)
     octaves = np.log2(least).astype(np.int64)
     delays = {octave: (passes / least - 1)[:, octaves == octave].ravel() for octave in set(octaves)}

@@ -7,7 +7,7 @@ import pytest
 from igl_dist.families import auto_grid, family_of, open_trainer
 from igl_dist.parallel.link_times import nccl_seconds
 from igl_dist.parallel.ranks import Grid
-from igl_dist.scaling.share import LoneRank
+from igl_dist.scaling.lone_rank import LoneRank
 from tests.families.cascade.test_search import case
 from tests.parallel.thread_ranks import on_grid
 from tests.support import make_backend, make_config, make_problem, train

@@ -6,13 +6,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from igl_dist.backends import open_backend
 from igl_dist.errors import InputError
-from igl_dist.families import check_settings
+from igl_dist.families import auto_grid, check_settings
 from igl_dist.job.preparing.prepared import prepare
 from igl_dist.parallel.ranks import Grid
+from igl_dist.parallel.world import World
 from igl_dist.scaling import Fabric, Link
 from igl_dist.scaling.points import Point, grow, weak_sharding
-from igl_dist.search.sampling import pool_layout
+from igl_dist.scaling.share import time_rank
 from igl_dist.settings import WholeConfig
 from igl_dist.settings.loading import gather
 
@@ -70,12 +72,33 @@ def test_fixed_rows_can_grow_only_by_candidates():
         grow("table.csv", WholeConfig(), Point(2, "samples"), False)
 
 
-@pytest.mark.parametrize("data", ["digits", "synthetic:500x3"])
-def test_large_fills_its_batch_however_few_rows_there_are(data):
-    prepared = prepare(data, gather("large"))
+def test_large_grows_cascades_abreast_on_a_large_table_and_gives_each_gpu_one():
+    prepared = prepare("synthetic:60000x3", gather("large"))
+    check_settings(prepared.problem, prepared.config)
+    assert prepared.config.cascade.abreast == 8
+    assert auto_grid(prepared.problem, prepared.config, 8, "cuda", 1) == (1, 8)
+
+
+@pytest.mark.parametrize(
+    ("fabric", "ranks", "microseconds"),
+    [
+        (FABRIC, 8, 14 + 7 * 1.25),
+        (FABRIC, 16, 14 + 7 * 0.625 + 20 + 8 * 50),  # A host's ranks send half their bytes over its link.
+        (Fabric(), 64, 45 + 875_000 / 46e3),
+    ],
+)
+def test_an_all_to_all_sends_each_byte_once(fabric, ranks, microseconds):
+    message = {"axis": "world", "kind": "all-to-all", "bytes": MEGABYTE, "calls": 1}
+    assert fabric.seconds(Grid(ranks), [message], "cuda") == pytest.approx(microseconds * 1e-6, rel=0.01)
+
+
+def test_a_stacks_share_counts_the_messages_of_both_stages():
+    stack = {"stack.trees": 4, "stack.judges": 8, "model.trees": 8, "search.wave": 4, "augment.copies": 2}
+    prepared = prepare("digits", gather(None, (), stack | {"search.readout_rounds": 1}), shard=(7, 8))
     problem, config = prepared.problem, prepared.config
-    check_settings(problem, config)
-    assert pool_layout(problem, config, 0, problem.train.total).slots >= config.search.batch
+    timed = time_rank(problem, config, open_backend("cpu", threads=1), Grid(8, 1, 7), 1, "batch", World())
+    assert sum(message["calls"] for message in timed["messages"]) == 6 * timed["waves"] == 6 * (2 + 4)
+    assert auto_grid(problem, config.changed("augment", copies=64), 8, "cuda", 1) == (8, 1)
 
 
 def test_a_sample_shard_holds_only_its_share_of_synthetic_data():

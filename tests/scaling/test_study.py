@@ -45,6 +45,7 @@ def test_strong_scaling_gives_one_digest_a_table_and_a_figure(strong):
     measured = [row for row in rows if row["kind"] == "measured"]
     assert [row["shard"] for row in measured] == ["1x1", "2x1", "1x2"]
     assert {row["digest"] for row in measured} == {single_rank_digest()}
+    assert len({row["score"] for row in measured}) == 1 and 0 < float(measured[0]["score"]) <= 1
     for row in rows:
         speedup = float(rows[0]["seconds"]) / float(row["seconds"])
         assert float(row["speedup"]) == pytest.approx(speedup, rel=1e-4)
@@ -56,7 +57,8 @@ def test_strong_scaling_gives_one_digest_a_table_and_a_figure(strong):
 
 def test_a_projection_sends_the_messages_of_the_real_run(strong):
     rows = {(row.kind, row.shard): row for row in strong[1].rows}
-    assert rows["projected", "2x1"].bytes == rows["measured", "2x1"].bytes
+    # A dealt batch's bytes follow the draw.
+    assert rows["projected", "2x1"].bytes == pytest.approx(rows["measured", "2x1"].bytes, rel=0.05)
     assert rows["projected", "1x2"].bytes == rows["measured", "1x2"].bytes
     for shard in ("2x1", "1x2"):
         assert rows["projected", shard].messages == rows["measured", shard].messages

@@ -80,7 +80,9 @@ class ForestSearch(TreeSearch):
             self.planting(self._seedlings(), weights, self.wave),
             Tabulation(self._lottery, self._rewirings, exact, largest_seed, seeds, searched),
         )
-        self._readings = {kind: Reading(self.kernels, self.steps(kind), dealing) for kind in self.kinds}
+        self._readings: dict[Hashable, Reading] = {
+            kind: Reading(self.kernels, self.steps(kind), dealing) for kind in self.kinds
+        }
         self._hold_levels()
         winners = (self.kernels.trial, self.commit.changes)
         self._share_winners = self.exchange.joining_winners(winners, self.kernels.own)
