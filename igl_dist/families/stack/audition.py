@@ -23,7 +23,7 @@ from igl_dist.search.validation import pool_scores
 MAX_ROWS = 1 << 16
 ROWS_PER_PROBE = 8
 REWIRINGS = 247
-WAVE = 32
+LEAST_WAVE, WAVES = 32, 128
 # Mirroring may lose this many standard deviations of the right answers by chance.
 CHANCE = 2
 
@@ -53,7 +53,7 @@ def judges_config(config: Config) -> Config:
     stop = StopOptions(sweeps=1, waves=config.stop.waves, max_seconds=config.stop.max_seconds)
     batch = max(search.batch // 2, 1)
     changes = {
-        "wave": min(search.wave, WAVE),
+        "wave": min(search.wave, max(judges // WAVES, LEAST_WAVE)),
         "rewirings": REWIRINGS,
         "quick_growth": False,
         "validations": 1,
