@@ -35,7 +35,7 @@ class Validated:
 def digest_of(arrays: Arrays) -> str:
     digest = hashlib.sha256()
     for name in sorted(arrays):
-        digest.update(arrays[name].ravel())
+        digest.update(arrays[name].ravel().data)
     return digest.hexdigest()
 
 
