@@ -133,8 +133,9 @@ def default_space(prepared: Prepared, pinned: Collection[str], splits: bool, is_
 
 def _may_learn_slowly(prepared: Prepared, pinned: Collection[str]) -> bool:
     """Smaller moves need more cascades, so nothing may hold either."""
-    model, problem = prepared.config.model, prepared.problem
-    is_held = model.max_bytes or model.max_ram or model.base or {"model.trees", "loss.strength"} & {*pinned}
+    model, stop, problem = prepared.config.model, prepared.config.stop, prepared.problem
+    is_held = model.max_bytes or model.max_ram or model.base or stop.waves or stop.max_seconds
+    is_held = is_held or "model.trees" in pinned or "loss.strength" in pinned
     is_small = problem.train.total + problem.valid.total <= SMALL_ROWS
     return model.topology == "cascade" and is_small and not is_held
 
