@@ -18,9 +18,12 @@ class BranchOptions(Section):
     grid: Cells | tuple[Cells, Cells] = 3
 
     def geometry(self, image: tuple[int, int, int], sound: bool = False) -> Geometry:
-        shrink = min(self.shrink, image[1]) if sound else self.shrink  # A low rate gives fewer bands.
+        shrink, (_, height, width) = self.shrink, image
         if isinstance(grid := self.grid, int):
-            grid = (min(grid, image[1] // shrink), 1) if sound else (grid, grid)
+            grid = (grid, 1 if sound else grid)
+        if sound:  # A low rate gives fewer bands, and a short clip fewer segments.
+            shrink = min(shrink, height)
+            grid = min(grid[0], height // shrink), min(grid[1], (width + 1) // 2)
         return Geometry(image, shrink, self.patch, (self.patch - 1) // 2, grid, sound)
 
 
