@@ -20,7 +20,10 @@ LEAST_CLIPS, LEAST_BYTES = 3000, 16_000
 FOREST_TUNING = ("model.", "search.", "augment.", "loss.strength", "data.knots", "data.ramps")
 PICTURE_CHANGES = ("shift", "mirror", "rotate", "stretch", "elastic", "noise", "dropout")
 SAMPLES = 150_000  # clips times their copies
-BANDS, CELLS = 40, 5
+BANDS = 40
+# Narrow bands over all of the time, and wide ones over parts of it.
+GRIDS = ([10, 1], [3, 4])
+MOST_CELLS = 12
 # Times the trees on top, the shared trees, the batch and the copies.
 EFFORTS = {"low": (0.5, 0.5, 0.5, 0.5), "normal": (1, 1, 1, 1), "high": (4, 2, 2, 2)}
 
@@ -28,7 +31,7 @@ DECIBEL = 4
 # The most that a copy differs by, either way.
 REACHES = {Field.STRETCH: 40, Field.WARP: 12, Field.CONTRAST: 40, Field.TILT: 32, Field.NOISE_TILT: 32}
 SHIFTED_SHARE = MASKED_SHARE = 8  # one in so many segments, or bands
-NOISE_BELOW = (8 * DECIBEL, 88 * DECIBEL)  # the clip's peak. From 64 dB on, a copy stays clean.
+NOISE_BELOW = (12 * DECIBEL, 100 * DECIBEL)  # the clip's peak. From 64 dB on, a copy stays clean.
 
 
 def is_preferred(shape: Shape, chosen: Mapping[str, Any]) -> bool:
@@ -46,38 +49,40 @@ def check(config: Config) -> None:
 
 def speech_defaults(shape: Shape, chosen: Mapping[str, Any]) -> Defaults:
     more_trees, more_shared, more_batch, more_copies = EFFORTS[chosen.get("effort", "normal")]
-    usual = clamp(26 * sqrt(shape.rows) // 64 * 64, 256, 8192)
+    usual = clamp(39 * sqrt(shape.rows) // 64 * 64, 256, 8192)
     trees = chosen.get("model.trees", int(usual * more_trees))
-    shared = chosen.get("stack.trees", clamp(min(usual * more_shared, 2 * trees) / 6, 8, 1 << 12))
+    shared = chosen.get("stack.trees", clamp(min(usual * more_shared, 2 * trees) / 8, 8, 1 << 12))
     copies = clamp(more_copies * min(SAMPLES / shape.rows, 32), 2, 64)
-    batch = chosen.get("search.batch", clamp(more_batch * min(3 * shape.rows, 32768), 2048, 1 << 20))
+    batch = chosen.get("search.batch", clamp(more_batch * min(5 * shape.rows, 65536), 2048, 1 << 20))
     bands = chosen.get("data.bands", BANDS)
+    shrink = max(2 * bands // BANDS, 1)
     return {
         "data.refit": shape.rows <= 3000,
         "data.bands": bands,
         "model.trees": trees,
         "model.depth": 1,
         "model.scale": 7,
-        "model.max_readout": 7,
-        "model.seed_readout": 3,
+        "model.max_readout": 15,
+        "model.seed_readout": 6,
         "model.final_seed_readout": 1,
-        "loss.strength": round(min(1.8 / sqrt(trees), 0.3) * (0.3 if shape.scores == 1 else 1), 4),
+        "loss.strength": round(min(0.9 / sqrt(trees), 0.3) * (0.3 if shape.scores == 1 else 1), 4),
         "loss.margin": 2.0,
         "augment.copies": copies,
         "augment.pitch": 1.0,
         "search.wave": clamp(trees / 64, 1, 128),
         "search.rewirings": 55,
         "search.seeding": "random",
-        "search.readout_caution": 4,
+        "search.readout_caution": 12,
         "search.readout_rounds": 2,
-        "search.pool": max(min(4 * batch, 2 * POOL_BYTES // (shared * CELLS)), 1024),
+        "search.pool": max(min(5 * batch, 2 * POOL_BYTES // (shared * MOST_CELLS)), 1024),
         "search.pool_waves": 8,
         "search.batch": batch,
         "search.final_batch": batch,
-        "stop.sweeps": 2,
-        "stack.branches": [{"shrink": max(2 * bands // BANDS, 1), "patch": 5, "grid": CELLS}],
+        "stop.sweeps": 1,
+        "stack.branches": [{"shrink": shrink, "patch": 5, "grid": grid} for grid in GRIDS],
         "stack.trees": shared,
-        "stack.judges": 3 * shared,
+        "stack.candidates": 8,
+        "stack.judges": 4 * shared,
     }
 
 
