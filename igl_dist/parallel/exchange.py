@@ -137,6 +137,13 @@ class Exchange:
         self.settle_waits()
         return self._ranks.gather(report)
 
+    def in_shares(self, count: int, work: Callable[[NDArray[np.int64]], NDArray[Any]]) -> NDArray[Any]:
+        """`work(arange(count))`, which gives a row for each index, split among all ranks. None gets none."""
+        grid = self._ranks.grid
+        each = -(-count // grid.size)
+        own = np.minimum(grid.rank * each + np.arange(each), count - 1)
+        return np.concatenate(self._ranks.gather(work(own)))[:count]
+
     def settle_waits(self) -> None:
         self._ranks.settle_waits()
 
