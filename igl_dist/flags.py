@@ -8,7 +8,10 @@ from click import Choice, Option
 
 DEVICES = Choice(["auto", "cuda", "cpu", "reference"])
 # Listed here because importing the config would slow `--help` down.
-PRESETS = ("conv", "fashion", "large", "layered", "mnist", "mnist-fast", "mnist-fpga", "textbook")
+PRESETS = (
+    *("cifar10", "conv", "fashion", "fashion-stack", "large", "layered"),
+    *("mnist", "mnist-fast", "mnist-fpga", "mnist-small", "textbook"),
+)
 
 # Flags that are short for one option, by the option's key.
 OPTION_FLAGS = {

@@ -20,7 +20,7 @@ from igl_dist.parallel.exchange import Exchange
 from igl_dist.search.problem import Samples
 
 SURVEY_IMAGES = 256
-FRONT_PLACES = 1 << 16
+FRONT_PLACES, LEAST_FRONT_IMAGES = 1 << 13, 32
 # Of a thousand values above 0, how many reach each of seven levels. High sums tell most.
 TONE_SHARES = (875, 750, 625, 500, 375, 250, 125)
 EDGE_SHARES = (960, 780, 600, 440, 290, 170, 80)
@@ -48,7 +48,7 @@ def cuts_at(values: NDArray[np.integer], shares: Sequence[int], scale: int) -> N
 
 
 def front_cuts(geometry: Geometry, images: NDArray[np.uint8], scale: int) -> NDArray[np.uint16]:
-    few = images[: max(FRONT_PLACES // (geometry.size[0] * geometry.size[1]), 16)]
+    few = images[: max(FRONT_PLACES // (geometry.size[0] * geometry.size[1]), LEAST_FRONT_IMAGES)]
     tones, edges = np.split(geometry.responses(few.T).reshape(geometry.filters, -1), [geometry.tones])
     return np.vstack([cuts_at(tones, TONE_SHARES, scale), cuts_at(edges, EDGE_SHARES, scale)])
 

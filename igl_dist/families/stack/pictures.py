@@ -58,20 +58,21 @@ def picture_defaults(
     fitting = int(FEATURE_BYTES * more_shared / features)  # rows
     copies = clamp(min(16 * more_copies, fitting / rows), 2, 64) // 2 * 2
     batch = chosen.get("search.batch", clamp(more_batch * min(3 * rows, 1 << 17), 1024, 1 << 20))
+    fineness = 1 if budget else 2  # of the readout's weights
     return {
         "data.refit": rows <= REFIT_ROWS,
         "model.trees": trees,
         "model.depth": depth,
         "model.scale": 7,
-        "model.max_readout": 7,
-        "model.seed_readout": 3,
-        "model.final_seed_readout": 1,
-        "loss.strength": round(min(1.2 / sqrt(trees), 0.3) * (0.3 if scores == 1 else 1), 4),
+        "model.max_readout": 8 * fineness - 1,
+        "model.seed_readout": 3 * fineness,
+        "model.final_seed_readout": fineness,
+        "loss.strength": round(min(1.2 / sqrt(trees), 0.3) / fineness * (0.3 if scores == 1 else 1), 4),
         "augment.shift": float(min(round(min(image[1:]) / 11), 64)),
         "augment.mirror": True,
         "augment.copies": copies,
         "search.wave": clamp(trees / 64, 1, 128),
-        "search.rewirings": 55 if depth == 1 else 23,
+        "search.rewirings": 55,
         "search.seeding": "random",
         "search.quick_growth": True,
         "search.readout_caution": 12,
@@ -84,6 +85,7 @@ def picture_defaults(
         "stack.branches": branches,
         "stack.trees": shared,
         "stack.candidates": clamp(fitting / min(rows, audition.MAX_ROWS), 2, 8),
-        "stack.judges": 8 * shared,
+        "stack.judges": 4 * shared,
+        "stack.symmetric": chosen.get("effort") != "low",
         "stack.check_mirror": "augment.mirror" not in chosen,
     }

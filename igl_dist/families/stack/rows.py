@@ -7,7 +7,16 @@ from numpy.typing import NDArray
 
 from igl_dist.backends.resident import Resident
 from igl_dist.config import Config
-from igl_dist.families.stack.maps.contract import VIEW_FIELDS, Views, plain_views
+from igl_dist.families.stack.maps.contract import (
+    ACROSS,
+    DOWN,
+    HOLE_LEFT,
+    HOLE_SIDE,
+    HOLE_TOP,
+    MIRRORED,
+    Views,
+    plain_views,
+)
 from igl_dist.families.stack.options import StackOptions
 from igl_dist.families.stack.speech import varied_clips
 from igl_dist.model.channels import ChannelMap
@@ -63,9 +72,10 @@ def varied_views(samples: Samples, config: Config, image: tuple[int, int, int], 
     keys = draw(draw(make_key(config.seed, Stream.AUGMENT), samples.first + images), numbers)
     reach = min(round(config.augment.shift), min(image[1:]) - 1)
     down, across = (below(keys, axis, 2 * reach + 1) - reach for axis in (0, 1))
-    top, left = (below(keys, 2 + axis, image[1 + axis]) - side // 2 for axis in (0, 1))
-    mirrored, varies = numbers % 2 * mirror, numbers > mirror
-    views = plain_views(images)
-    moves = [mirrored, down * varies, across * varies, top, left, side * varies]
-    views[:, 1:VIEW_FIELDS] = np.column_stack(moves)
+    views, varies = plain_views(images), numbers > mirror
+    views[:, MIRRORED], views[:, DOWN], views[:, ACROSS] = numbers & mirror, down * varies, across * varies
+    if side:
+        for axis, field in enumerate((HOLE_TOP, HOLE_LEFT)):
+            views[:, field] = below(keys, 2 + axis, image[1 + axis]) - side // 2
+        views[:, HOLE_SIDE] = side * varies
     return views

@@ -1,5 +1,6 @@
 """Trains a stack as one run: the audition's waves, and then those of the forest on top."""
 
+import gc
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -97,7 +98,6 @@ class StackTrainer:
 
     def stop(self, reason: str) -> None:
         self._requested = reason
-        self._trainer.stop(reason)
 
     def end(self, reason: str) -> None:
         self._reason = reason
@@ -105,11 +105,22 @@ class StackTrainer:
 
     def run(self) -> Iterator[Progress]:
         if not self._verdict:
-            yield from map(self._overall, self._trainer.run())
+            yield from self._run_stage()
             self._reason = self._reason or self._reason_to_skip_top()
             if self._reason or not self._close_audition():
                 return
-        yield from map(self._overall, self._trainer.run())
+        yield from self._run_stage()
+
+    def _run_stage(self) -> Iterator[Progress]:
+        self._pass_request_on()
+        for progress in self._trainer.run():
+            yield self._overall(progress)
+            self._pass_request_on()
+
+    def _pass_request_on(self) -> None:
+        """Not in `stop`, which may be called while one stage's trainer is gone and the next not made."""
+        if self._requested:
+            self._trainer.stop(self._requested)
 
     def _reason_to_skip_top(self) -> str | None:
         result, limit = self._trainer.result(), self._config.stop.max_seconds
@@ -144,8 +155,6 @@ class StackTrainer:
         self._stack = stack
         self._trainer = Trainer(problem, config, ForestSearch, self._backend, self._ranks, state)
         self.waves = self._trainer.waves
-        if self._requested:
-            self._trainer.stop(self._requested)
 
     def _begin_audition(self, state: TrainingState | None) -> None:
         train = self._problem.train
@@ -174,6 +183,8 @@ class StackTrainer:
         self._compile_seconds += result.compile_seconds
         self._stage_seconds.update(self._backend.stage_seconds())
         self._verdict = verdict
+        del self._trainer, self.waves
+        gc.collect()  # A device may have no room for the pools of both forests.
         self._open(stack, train, self._top_config(), None)
         return True
 
