@@ -21,7 +21,7 @@ KERNEL_FLAGS = (CHECKS, "-fno-builtin", "-fno-semantic-interposition", "-fno-gnu
 LANGUAGES = {".so": "c++", ".gch": "c++-header"}  # of a source, by what is made of it
 
 # Optimising doubles the compiler's time, which only these kernels run long enough to repay.
-BUSY = re.compile(r"\b(accumulate_bins|choose_candidates|evaluate_functions|table_sums)\(")
+BUSY = re.compile(r"\b(accumulate_bins|choose_candidates|evaluate_chains|evaluate_functions|table_sums)\(")
 KERNEL = re.compile(r"\b__global__\b(?:[^(]*__launch_bounds__\s*\((?:[^()]|\([^()]*\))*\))?[^(]*?(\w+)\s*\(")
 ALIGN = r"(?:__align__\s*\(\w+\)\s*)?"
 DYNAMIC_SHARED = re.compile(rf"extern\s+{ALIGN}__shared__\s+{ALIGN}([^;\[]+?)\s*\b(\w+)\s*\[\s*\]\s*;")

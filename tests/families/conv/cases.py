@@ -8,7 +8,7 @@ CASES = {
     "wide patch": (
         {"image": (1, 3, 25), "scale": 7, "scores": 1},
         {
-            "model": {"depth": 3},
+            "model": {"depth": 3, "trees": 2},
             "conv": {"patch": (2, 10), "stride": (1, 2), "padding": (1, 3), "grid": (1, 2)},
             "loss": {"objective": "squared"},
         },
@@ -28,7 +28,7 @@ CASES = {
     "deep, long stride": (
         {"image": (1, 2, 26), "scale": 2},
         {
-            "model": {"depth": 4, "max_readout": 127},
+            "model": {"depth": 4, "trees": 2, "max_readout": 127},
             "conv": {"patch": (2, 8), "stride": 9, "padding": 0},
             "loss": {"objective": "errors", "margin": 0},
         },

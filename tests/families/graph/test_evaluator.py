@@ -35,12 +35,18 @@ class Wave:
     """Random candidates for a third of a random graph's rows. Some rewire the row's first node."""
 
     def __init__(self, backend, form, seed, samples):
-        self.key = (form, seed, samples, backend.pitch(samples))
+        self.key = (form, seed, samples)
         scale, shift, bits, objective, scores = form
         random = np.random.default_rng(seed)
         self.backend, self.graph = backend, random_graph(seed, scale, shift, bits)
         self.loss = Loss(objective, scores, step=40000 // scale, reach=(31 << 16) * scale // 40000, margin=0)
         self.batch = synthetic_batch(backend, self.graph, self.loss, samples, seed)
+        # Its values depend on the backend's padding, so take the samples of one backend for all.
+        common = synthetic_batch(make_backend("reference"), self.graph, self.loss, samples, seed)
+        for name in ("levels", "scores", "targets", "weights"):
+            values = backend.download(getattr(self.batch, name))
+            values[..., :samples] = getattr(common, name)[..., :samples]
+            backend.write(getattr(self.batch, name), values)
         self.readout = random.integers(-3, 4, (len(self.graph.outputs), scores), dtype=np.int32)
         self.levels, scores, self.targets, self.weights = (
             backend.download(array)[..., :samples]
