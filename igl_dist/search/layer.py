@@ -31,8 +31,8 @@ class Layer(NamedTuple):
 class LayerSearch(ABC):
     """A layer in training, and the waves that improve it.
 
-    `run_wave`, `forward` and `refresh` become CUDA graphs: they may only queue kernels and exchanges, and
-    must take whatever varies from controls. The loop first runs them once on an empty batch, to compile them.
+    `draw`, `run_wave`, `forward` and `refresh` become CUDA graphs: they may only queue kernels and exchanges,
+    and must take whatever varies from controls. The loop first runs them on an empty batch, to compile them.
     """
 
     waves_per_sweep: int
@@ -42,6 +42,8 @@ class LayerSearch(ABC):
     plans_by_number = False
     # Whether, without a `metric`, the kept classifier has the lowest validation loss, not the fewest errors.
     kept_by_loss = False
+    # Whether it calls the batch's `hold_levels` itself, since its waves may read only some channels.
+    lists_channels = False
     # All that changes in training, the bias aside. It is saved, restored, and compared between ranks.
     state: Mapping[str, Array]
     # Each commit's running [proposals, commits, gain]; the loop reads and clears them.
@@ -49,6 +51,8 @@ class LayerSearch(ABC):
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
+        if not self.lists_channels:
+            workspace.batch.hold_levels()
 
     def save(self) -> Arrays:
         """A host copy of `state`."""
@@ -64,6 +68,16 @@ class LayerSearch(ABC):
 
         The loop may plan a wave more than once.
         """
+
+    def queue_wave(self, kind: Hashable) -> None:
+        def work() -> None:
+            self.draw(kind)
+            self.run_wave(kind)
+
+        self.workspace.backend.replay(("wave", kind), work)
+
+    def draw(self, kind: Hashable) -> None:
+        self.workspace.draw_batch()
 
     @abstractmethod
     def run_wave(self, kind: Hashable) -> None:

@@ -1,5 +1,6 @@
 """The config's `stack` table."""
 
+from dataclasses import replace
 from typing import Annotated
 
 from pydantic import Field
@@ -17,9 +18,12 @@ class BranchOptions(Section):
     grid: Cells | tuple[Cells, Cells] = 3
 
     def geometry(self, image: tuple[int, int, int], sound: bool = False) -> Geometry:
-        shrink = min(self.shrink, image[1]) if sound else self.shrink  # A low rate gives fewer bands.
+        shrink, (_, height, width) = self.shrink, image
         if isinstance(grid := self.grid, int):
-            grid = (min(grid, image[1] // shrink), 1) if sound else (grid, grid)
+            grid = (grid, 1 if sound else grid)
+        if sound:  # A low rate gives fewer bands, and a short clip fewer segments.
+            shrink = min(shrink, height)
+            grid = min(grid[0], height // shrink), min(grid[1], (width + 1) // 2)
         return Geometry(image, shrink, self.patch, (self.patch - 1) // 2, grid, sound)
 
 
@@ -39,7 +43,15 @@ class StackOptions(Table):
     candidates: int = Field(4, ge=1, le=32, description="Shared trees that are tried, for each that is kept.")
     judges: int = Field(2048, ge=1, le=1 << 17, description="Trees of the forest that tries them.")
     cutout: int = Field(0, ge=0, le=256, description="Side of a grey square that hides part of each copy.")
+    symmetric: bool = Field(
+        False,
+        description="Where images are mirrored, each feature sums over an image and its mirror image. "
+        "That is more accurate, and doubles the shared trees' work.",
+    )
     check_mirror: bool = Field(
         False,
         description="Mirror only if mirrored images keep their class. On unless `augment.mirror` is set.",
     )
+
+    def geometries(self, image: tuple[int, int, int], sound: bool, symmetric: bool) -> tuple[Geometry, ...]:
+        return tuple(replace(each.geometry(image, sound), symmetric=symmetric) for each in self.branches)
