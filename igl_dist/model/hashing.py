@@ -10,6 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 
 MASK = 0xFFFFFFFF
 DRAWS_PER_STEP = 1 << 15  # so that the intermediate arrays stay in the cache
+# Made once: on a wave's short arrays, making a scalar takes as long as using it.
+SHORT_SHIFT, LONG_SHIFT = np.uint32(13), np.uint32(16)
+FIRST_FACTOR, SECOND_FACTOR, INDEX_FACTOR = map(np.uint32, (0x85EBCA6B, 0xC2B2AE35, 0x9E3779B9))
 
 
 @unique
@@ -38,16 +41,20 @@ class Stream(IntEnum):
 def mix(values: NDArray[np.uint32]) -> NDArray[np.uint32]:
     """A 32-bit bijection in which every input bit affects every output bit (MurmurHash3's finaliser)."""
     with np.errstate(over="ignore"):
-        values = (values ^ (values >> np.uint32(16))) * np.uint32(0x85EBCA6B)
-        values = (values ^ (values >> np.uint32(13))) * np.uint32(0xC2B2AE35)
-        return values ^ (values >> np.uint32(16))
+        return _mix(values)
+
+
+def _mix(values: NDArray[np.uint32]) -> NDArray[np.uint32]:
+    values = (values ^ (values >> LONG_SHIFT)) * FIRST_FACTOR
+    values = (values ^ (values >> SHORT_SHIFT)) * SECOND_FACTOR
+    return values ^ (values >> LONG_SHIFT)
 
 
 def draw(key: ArrayLike, index: ArrayLike) -> NDArray[np.uint32]:
     """The `index`th 32-bit value under `key`. A drawn value can be the key of further draws."""
-    keys, indices = (np.asarray(part).astype(np.uint32) for part in (key, index))
+    keys, indices = np.asarray(key).astype(np.uint32), np.asarray(index).astype(np.uint32)
     with np.errstate(over="ignore"):
-        return mix(mix(keys) + indices * np.uint32(0x9E3779B9))
+        return _mix(_mix(keys) + indices * INDEX_FACTOR)
 
 
 def make_key(seed: int, stream: Stream, *counters: int) -> int:
