@@ -125,7 +125,8 @@ def _on_board(model: Model, recordings: Path, folder: Path, name: Row, report: R
         events
     )
     opening = model.read(recordings / "opening.wav", options={"hop": streams.RATE})
-    for form, max_bytes in (("fast", FAST_BYTES), ("small", None)):
+    forms = [] if model.network.stack else [("fast", FAST_BYTES)]
+    for form, max_bytes in (*forms, ("small", None)):
         board = model.export(folder / "c", verify=opening, max_bytes=max_bytes, cortex_m0=True).cortex_m0
         assert board
         row = {
