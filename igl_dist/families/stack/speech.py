@@ -29,8 +29,8 @@ EFFORTS = {"low": (0.5, 0.5, 0.5, 0.5), "normal": (1, 1, 1, 1), "high": (4, 2, 2
 
 DECIBEL = 4
 # The most that a copy differs by, either way.
-REACHES = {Field.STRETCH: 40, Field.WARP: 12, Field.CONTRAST: 40, Field.TILT: 32, Field.NOISE_TILT: 32}
-SHIFTED_SHARE = MASKED_SHARE = 8  # one in so many segments, or bands
+REACHES = {Field.STRETCH: 52, Field.WARP: 16, Field.CONTRAST: 52, Field.TILT: 40, Field.NOISE_TILT: 40}
+SHIFTED_SHARE, MASKED_SHARE = 16, 5  # one in so many segments, or bands
 NOISE_BELOW = (12 * DECIBEL, 100 * DECIBEL)  # the clip's peak. From 64 dB on, a copy stays clean.
 
 
