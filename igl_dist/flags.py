@@ -9,7 +9,7 @@ from click import Choice, Option
 DEVICES = Choice(["auto", "cuda", "cpu", "reference"])
 # Listed here because importing the config would slow `--help` down.
 PRESETS = (
-    *("cifar10", "conv", "fashion", "fashion-stack", "large", "layered"),
+    *("cifar10", "conv", "fashion", "fashion-stack", "keywords", "large", "layered"),
     *("mnist", "mnist-fast", "mnist-fpga", "mnist-small", "textbook"),
 )
 
