@@ -138,7 +138,7 @@ class Exchange:
         return self._ranks.gather(report)
 
     def in_shares(self, count: int, work: Callable[[NDArray[np.int64]], NDArray[Any]]) -> NDArray[Any]:
-        """`work(arange(count))`, which gives a row for each index, split among all ranks. None gets none."""
+        """`work(arange(count))`, which gives a row for each index, split among all ranks. Each gets some."""
         grid = self._ranks.grid
         each = -(-count // grid.size)
         own = np.minimum(grid.rank * each + np.arange(each), count - 1)

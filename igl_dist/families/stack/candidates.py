@@ -53,24 +53,29 @@ def front_cuts(geometry: Geometry, images: NDArray[np.uint8], scale: int) -> NDA
     return np.vstack([cuts_at(tones, TONE_SHARES, scale), cuts_at(edges, EDGE_SHARES, scale)])
 
 
-def counted(backend: Backend, branch: Branch, images: NDArray[np.uint8]) -> Branch:
-    """With its trees' cuts at the quantiles of their sums."""
-    sums, views = (
-        backend.zeros((len(images), branch.features), np.uint16),
-        plain_views(np.arange(len(images))),
-    )
-    maps_on(backend)(backend, branch).run(backend.upload_constant(images), views, sums)
-    by_tree = backend.download(sums).T.reshape(branch.trees, -1)
-    return replace(branch, cuts=cuts_at(by_tree, SUM_SHARES, branch.scale))
+def counted(backend: Backend, exchange: Exchange, branch: Branch, images: NDArray[np.uint8]) -> Branch:
+    """Collective. With its trees' cuts at the quantiles of their sums."""
+
+    def cuts_of(trees: NDArray[np.int64]) -> NDArray[np.uint16]:
+        own, views = branch.keep(trees), plain_views(np.arange(len(images)))
+        sums = backend.zeros((len(images), own.features), np.uint16)
+        maps_on(backend)(backend, own).run(backend.upload_constant(images), views, sums)
+        return cuts_at(backend.download(sums).T.reshape(own.trees, -1), SUM_SHARES, own.scale)
+
+    return replace(branch, cuts=exchange.in_shares(branch.trees, cuts_of))
 
 
-def made_symmetric(backend: Backend, stack: Stack, images: NDArray[np.uint8]) -> Stack:
+def made_symmetric(backend: Backend, exchange: Exchange, stack: Stack, images: NDArray[np.uint8]) -> Stack:
     branches = (replace(each, geometry=replace(each.geometry, symmetric=True)) for each in stack.branches)
-    return Stack(tuple(counted(backend, each, images) for each in branches))
+    return Stack(tuple(counted(backend, exchange, each, images) for each in branches))
 
 
 def draw_candidates(
-    backend: Backend, config: Config, geometries: Sequence[Geometry], images: NDArray[np.uint8]
+    backend: Backend,
+    exchange: Exchange,
+    config: Config,
+    geometries: Sequence[Geometry],
+    images: NDArray[np.uint8],
 ) -> Stack:
     options, functions = config.table(StackOptions), functions_of(config)
     count, leaves = -(-options.trees * options.candidates // len(geometries)), 1 << options.depth
@@ -88,5 +93,5 @@ def draw_candidates(
             functions.parameters[usable[below(node_key, draws[:, 1:], len(usable))]].astype(np.int8),
             np.ones((count, functions.scale), np.uint16),
         )
-        branches.append(counted(backend, branch, images))
+        branches.append(counted(backend, exchange, branch, images))
     return Stack(tuple(branches))

@@ -77,13 +77,19 @@ class StackTrainer:
         symmetric = options.symmetric and config.augment.mirror and not options.check_mirror
         geometries = options.geometries(problem.image, problem.noises is not None, symmetric)
         one = draw_candidates(
-            backend, config.changed("stack", trees=1, candidates=1), geometries, self._survey[:1]
+            backend,
+            self._exchange,
+            config.changed("stack", trees=1, candidates=1),
+            geometries,
+            self._survey[:1],
         )
         if options.symmetric and config.augment.mirror:
-            made_symmetric(backend, one, self._survey[:1])
+            made_symmetric(backend, self._exchange, one, self._survey[:1])
         self._compile_seconds = time.perf_counter() - started
         with self._charged("train"):
-            self._stack = self._candidates = draw_candidates(backend, config, geometries, self._survey)
+            self._stack = self._candidates = draw_candidates(
+                backend, self._exchange, config, geometries, self._survey
+            )
         if not self._audition_waves:
             self._verdict = Verdict(None, config.augment.mirror, Work(), None, None)
             self._begin_top(state)
@@ -197,7 +203,7 @@ class StackTrainer:
         stack = self._candidates.keep(self._kept(verdict.judges)) if verdict.judges else self._candidates
         symmetric = verdict.mirror and self._config.table(StackOptions).symmetric
         if symmetric and not stack.branches[0].geometry.symmetric:
-            stack = made_symmetric(self._backend, stack, self._survey)
+            stack = made_symmetric(self._backend, self._exchange, stack, self._survey)
         views = varied(self._problem, self._config, verdict.mirror and not symmetric)
         features = stack_rows(
             self._backend, stack, self._sources, views, lambda: self._requested and not patient
