@@ -3,6 +3,7 @@
 Candidate shards then need no message while they grow theirs. A single cascade needs two at every level.
 """
 
+import copy
 from collections.abc import Hashable
 
 import numpy as np
@@ -20,7 +21,9 @@ class AbreastSearch(CascadeSearch):
         backend, batch, model = workspace.backend, workspace.batch, self.kernels
         self._abreast = count = min(self._options.abreast, self.count_of_cascades)
         self.waves_per_sweep = -(-self.count_of_cascades // count)
-        self.kinds = ("grow",)
+        self._refiners = [copy.copy(model) for _ in range(count)]
+        for refiner in self._refiners:
+            refiner.plan = workspace.controls.reserve(3)
 
         room = -(-sum(self._options.level_sizes) // 4) * 4  # so that a cascade's values are whole words
         gates = backend.zeros((count, room, 2), np.int32)
@@ -40,20 +43,39 @@ class AbreastSearch(CascadeSearch):
         self._share_trials = workspace.exchange.joining_winners((gates, values, self._spans), own)
 
     def plan(self, wave: int) -> Hashable:
-        first = min(wave * self._abreast, self.count_of_cascades)  # It plans one past the last, too.
+        first = min(wave * self._abreast, self.count_of_cascades)
         self.kernels.plan.set(0, min(first + self._abreast, self.count_of_cascades), first)
         for place, grower in self._growers.items():
             self._plan_cascade(grower, first + place, 0, 0)
-        return "grow"
+        for place, refiner in enumerate(self._refiners, wave % self.waves_per_sweep * self._abreast):
+            refiner.plan.set(0, place % self.count_of_cascades, first)
+        return "grow" if wave < self.waves_per_sweep else "refine"
 
     def run_wave(self, kind: Hashable) -> None:
+        if kind == "grow":
+            self._grow_abreast()
+        else:
+            self._refine_in_turn()
+
+    def _refine_in_turn(self) -> None:
+        """Each on a batch of its own, as if it were a wave. That leaves `refresh` no trials to add."""
+        workspace = self.workspace
+        for place, refiner in enumerate(self._refiners):
+            if place:
+                workspace.draw_batch()
+            self._search(refiner, "refine", workspace.exchange.sum_changes)
+            with workspace.backend.stage("reference forward"):
+                refiner.refresh(workspace.batch.pool)
+        workspace.backend.clear(self._trials.plan.device)
+
+    def _grow_abreast(self) -> None:
         backend, exchange, sizes = self.workspace.backend, self.workspace.exchange, self._whole.sizes
         with backend.stage("pool"):
             backend.copy(sizes, self.workspace.batch.sizes)
             backend.clear(sizes[PART_START:PART_END])
             backend.copy(sizes[PART_END : PART_END + 1], sizes[END : END + 1])
         for grower in self._growers.values():
-            self._search(grower, kind, exchange.sum_tables)
+            self._search(grower, "grow", exchange.sum_tables)
         with backend.stage("commit"):
             self._share_trials()
             backend.clear(self._changes)
@@ -64,7 +86,7 @@ class AbreastSearch(CascadeSearch):
     def refresh(self, pool: Pool) -> None:
         self._trials.forward(pool)
 
-    def _effort(self) -> tuple[int, int, int]:
-        searched, depths, _ = super()._effort()
+    def _effort(self, waves: range) -> tuple[int, int, int]:
+        searched, depths, _ = super()._effort(waves)
         searched, depths = self.workspace.exchange.sum_candidate_counts([searched, depths]).tolist()
-        return searched, depths, self._abreast
+        return searched, depths, self._abreast if waves.start < self.waves_per_sweep else 1

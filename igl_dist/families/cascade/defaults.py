@@ -69,8 +69,9 @@ def cascade_defaults(shape: Shape, chosen: Mapping[str, Any]) -> Defaults:
     pool = max(min(rows, MAX_POOL, POOL_BYTES // shape.measurements), 1024)
     batch = chosen.get("search.batch", clamp(max(128 * sqrt(rows), rows / 2) * effort.batch, 4096, MAX_BATCH))
     cascades = chosen.get("model.trees", int(habits.cascades * effort.cascades))
-    worth_gpus = rows > SMALL_ROWS and chosen.get("stop.sweeps", 1) == 1
-    abreast = chosen.get("cascade.abreast", min(effort.abreast, max(caution // 2, 1)) if worth_gpus else 1)
+    abreast = chosen.get(
+        "cascade.abreast", min(effort.abreast, max(caution // 2, 1)) if rows > SMALL_ROWS else 1
+    )
     return {
         "data.refit": rows <= SMALL_ROWS,
         "data.knots": 129,

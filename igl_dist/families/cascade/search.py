@@ -140,15 +140,15 @@ class CascadeSearch(LayerSearch):
     def layer(self, saved: Arrays) -> Layer:
         return wire(saved["gates"], saved["values"], saved["starts"], self._inputs)
 
-    def _effort(self) -> tuple[int, int, int]:
-        """The gates searched since the last call, their depths, and the cascades in a wave."""
+    def _effort(self, waves: range) -> tuple[int, int, int]:
+        """The gates searched since the last call, their depths, and the cascades on each batch."""
         searched, depths = self.workspace.backend.download(self.kernels.effort).tolist()
         self.workspace.backend.clear(self.kernels.effort)
         return searched, depths, 1
 
     def count(self, work: Work, waves: range, samples: int) -> None:
         """Only what every sample is sure to go through is counted: the moves at its tip."""
-        searched, depths, cascades = self._effort()
+        searched, depths, cascades = self._effort(waves)
         evaluations = (
             cascades * samples * (self.workspace.loss.scores - self.kernels.first_score) * len(MOVES)
         )

@@ -76,8 +76,6 @@ class CascadeFamily(Family):
             raise InputError("a cascade's gates have one bit, so model.scale must be 1 and model.shift 0")
         if model.max_readout < 2:
             raise InputError("a cascade needs a model.max_readout of at least 2")
-        if options.abreast > 1 and self.config.stop.sweeps > 1:
-            raise InputError("cascades that are grown abreast take one sweep; set cascade.abreast to 1")
         inputs, gates = InputMap.of(problem.channels), sum(options.level_sizes)
         if model.trees * gates * (8 + problem.scores) > MAX_MODEL_BYTES:
             raise InputError(
