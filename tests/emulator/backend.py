@@ -7,6 +7,7 @@ import numpy as np
 from igl_dist.backends.base import Backend
 from igl_dist.backends.cuda.backend import CudaBackend
 from igl_dist.backends.cuda.source import assemble
+from igl_dist.backends.cuda.streaming import MappedRows
 from tests.emulator.build import build_module, runtime
 from tests.emulator.memory import allocate, allocation_of
 
@@ -47,6 +48,16 @@ class LateRowStream:
 
     def wait(self):
         self.tile[...] = self.rows.take(self.picks, axis=0, mode="clip")
+
+
+class LateMappedRows(MappedRows):
+    """Runs the kernel only when it is waited for."""
+
+    def __init__(self, address):
+        self.address = address
+
+    def start(self, launch):
+        self.wait = launch
 
 
 class EmulatedCuda(CudaBackend):
@@ -113,6 +124,9 @@ class EmulatedCuda(CudaBackend):
 
     def free_bytes(self):
         return self.room
+
+    def map_rows(self, rows):
+        return LateMappedRows(self.upload(rows)) if rows.flags.writeable else None
 
     def stream_rows(self, rows, tile):
         return LateRowStream(rows, tile)

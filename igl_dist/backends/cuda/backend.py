@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 from igl_dist.backends.base import Array, TiledBackend
 from igl_dist.backends.caches import settle_cupy_cache
 from igl_dist.backends.cuda.source import assemble
-from igl_dist.backends.cuda.streaming import RowStream
+from igl_dist.backends.cuda.streaming import MappedRows, RowStream
 from igl_dist.errors import InputError
 
 Dimensions = int | tuple[int, ...]
@@ -119,6 +119,13 @@ class CudaBackend(TiledBackend):
             f"{self._memory.used_bytes() / 1e6:.0f} MB; lower search.pool, the batch or search.wave, "
             "or shard the samples over more GPUs"
         )
+
+    def map_rows(self, rows: NDArray[np.uint8]) -> MappedRows | None:
+        """None for rows that are scattered or read-only, or that the system will not pin."""
+        if rows.flags.c_contiguous and rows.flags.writeable:
+            with suppress(self._cupy.cuda.runtime.CUDARuntimeError):
+                return MappedRows(self.stream, rows)
+        return None
 
     def stream_rows(self, rows: NDArray[np.uint8], tile: Array) -> RowStream:
         return RowStream(self.gpu, self.stream, rows, tile)

@@ -1,5 +1,6 @@
 """Brings the rows of the next pool to the GPU while the present pool is searched."""
 
+import weakref
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import pairwise
@@ -13,13 +14,43 @@ from igl_dist.backends.cores import own_threads
 
 Pick = Callable[[slice], NDArray[np.int64]]  # the rows for some of the tile's slots
 
+PORTABLE_AND_MAPPED = 3  # cudaHostRegister's flags
 MAX_THREADS = 8
 # A thread sends so much at a time, so that the copy of one piece hides behind the gathering of the next.
 PIECE_BYTES = 1 << 21
 
 
+class MappedRows:
+    """Rows that are pinned where they lie. A kernel on a stream of its own reads them over the bus."""
+
+    def __init__(self, stream: Any, rows: NDArray[np.uint8]) -> None:
+        """Raises CuPy's CUDARuntimeError if they cannot be pinned."""
+        import cupy
+
+        runtime, host = cupy.cuda.runtime, rows.ctypes.data
+        self._stream, self._fetches = stream, cupy.cuda.Stream(non_blocking=True)
+        runtime.hostRegister(host, rows.nbytes, PORTABLE_AND_MAPPED)
+        weakref.finalize(self, _unpin, runtime, self._fetches, rows).atexit = False
+        self.address: Array = np.uint64(runtime.pointerGetAttributes(host).devicePointer)
+
+    def start(self, launch: Callable[[], None]) -> None:
+        """Run its kernel beside the main stream, once the work queued so far is done."""
+        self._fetches.wait_event(self._stream.record())
+        with self._fetches:
+            launch()
+
+    def wait(self) -> None:
+        """The main stream does, and the host goes on."""
+        self._stream.wait_event(self._fetches.record())
+
+
+def _unpin(runtime: Any, fetches: Any, rows: NDArray[np.uint8]) -> None:
+    fetches.synchronize()
+    runtime.hostUnregister(rows.ctypes.data)
+
+
 class RowStream:
-    """Host threads gather rows into pinned memory, and the copy engine moves them on a stream of its own."""
+    """For rows that cannot be pinned: host threads gather them, and the copy engine moves them."""
 
     def __init__(self, gpu: int, stream: Any, rows: NDArray[np.uint8], tile: Array) -> None:
         import cupy

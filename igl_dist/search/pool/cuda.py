@@ -9,19 +9,21 @@ from numpy.typing import NDArray
 
 from igl_dist.backends.base import SAMPLE_TILE, Array
 from igl_dist.backends.cuda.backend import CudaBackend, blocks_for
-from igl_dist.backends.cuda.streaming import RowStream
+from igl_dist.backends.cuda.streaming import MappedRows, RowStream
 from igl_dist.search.pool import contract
 from igl_dist.search.pool import reference as definition
 from igl_dist.search.pool.contract import Pool
 
 THREADS = 128
 SLOTS_PER_BLOCK = 32
+# Enough reads in flight to fill the bus, from few enough multiprocessors to leave the search most.
+FETCH_BLOCKS, FETCH_THREADS = 16, 1024
 DRAWS = ("CHOSEN", "MIRRORED", "SHIFT_X", "ROTATION", "STRETCH_X", "NOISE", "ELASTIC")
 
 
 class CudaPool(Pool):
     backend: CudaBackend
-    _stream: RowStream | None = None
+    _stream: MappedRows | RowStream | None = None
     _requested: tuple[int, int] | None = None
 
     def hold(self, measurements: NDArray[np.uint8]) -> Array:
@@ -29,13 +31,23 @@ class CudaPool(Pool):
         if self.layout.group == 1 or 2 * measurements.nbytes <= self.backend.free_bytes():
             return super().hold(measurements)
         tile = self.backend.zeros((self.layout.slots, self.width), np.uint8)
-        self._stream = self.backend.stream_rows(measurements, tile)
+        self._stream = self.backend.map_rows(measurements) or self.backend.stream_rows(measurements, tile)
         return tile
 
     def request(self, order_key: int, turn: int) -> None:
-        if self._stream and self._requested != (order_key, turn):
-            self._requested = order_key, turn
+        if not self._stream or self._requested == (order_key, turn):
+            return
+        self._requested = order_key, turn
+        if isinstance(self._stream, MappedRows):
+            self._stream.start(partial(self._fetch, self._stream.address, order_key, turn))
+        else:
             self._stream.start(partial(self.layout.picks, order_key, turn))
+
+    def _fetch(self, rows: Array, order_key: int, turn: int) -> None:
+        self.backend.launch(
+            self._module, "fetch_rows", min(FETCH_BLOCKS, self.backend.multiprocessors), FETCH_THREADS,
+            self.measurements, rows, self.width, self._layout, np.uint32(order_key), np.uint32(turn),
+        )  # fmt: skip
 
     def receive(self) -> None:
         if self._stream:
@@ -51,6 +63,7 @@ class CudaPool(Pool):
             "WARP_GRID": contract.WARP_GRID,
             "VOID_TARGET": contract.VOID,
             "THREADS": THREADS,
+            "FETCH_THREADS": FETCH_THREADS,
             "LEVELS_PER_BYTE": self.levels_per_byte,
             "SLOTS_PER_BLOCK": SLOTS_PER_BLOCK,
         }

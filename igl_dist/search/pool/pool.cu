@@ -166,6 +166,34 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     for (long long value = 0; value < values; ++value) by_slot[value * pitch + slot] = by_row[value * layout.rows + row];
 }
 
+// Copies a pool's rows from host memory. The bus carries whole, aligned pieces of 16 bytes best, so a thread
+// reads one, and keeps the bytes that lie in its row.
+extern "C" __global__ void __launch_bounds__(FETCH_THREADS)
+    fetch_rows(unsigned char* __restrict__ tile, const unsigned char* __restrict__ rows, int width,
+               const Layout* __restrict__ layouts, unsigned order_key, unsigned turn) {
+    const Layout layout = *layouts;
+    const unsigned keys[2] = {order_key, turn};
+    const long long pieces = (width + 30) / 16;
+    for (long long item = blockIdx.x * FETCH_THREADS + threadIdx.x; item < layout.slots * pieces;
+         item += gridDim.x * FETCH_THREADS) {
+        const int slot = item / pieces, row = pick_row(layout, keys, layout.first_slot + slot);
+        if (row < 0 || row >= layout.rows) continue;
+        const unsigned char* source = rows + (long long)row * width;
+        const int at = 16 * (int)(item - slot * pieces) - (int)((unsigned long long)source % 16);
+        if (at >= width) continue;
+        const uint4 piece = *(const uint4*)(source + at);
+        unsigned char* target = tile + (long long)slot * width + at;
+        if (at >= 0 && at + 16 <= width && (unsigned long long)target % 16 == 0) {
+            *(uint4*)target = piece;
+            continue;
+        }
+        const unsigned words[4] = {piece.x, piece.y, piece.z, piece.w};
+#pragma unroll
+        for (int index = 0; index < 16; ++index)
+            if (at + index >= 0 && at + index < width) target[index] = byte_of(words[index / 4], index % 4);
+    }
+}
+
 // A row of `packed` holds LEVELS_PER_BYTE channels, the first in the lowest bits of each byte.
 extern "C" __global__ void __launch_bounds__(THREADS)
     pack_levels(uint4* __restrict__ packed, const uint4* __restrict__ levels, int pitch, int channels) {
