@@ -16,7 +16,8 @@ class Rates(NamedTuple):
     tile: int  # trees, fewer of which take as long
 
 
-GPU = Rates(150e12, 500e9, 790e9, 8)
+# From the kernels' times in one rank's shares: on an H200, and on one thread of an AMD EPYC.
+GPU = Rates(350e12, 150e9, 1.3e12, 16)
 CPU = Rates(50e9, 0.7e9, 2.5e9, 4)
 # A CPU rank's call, with its wait for the last rank; and the bytes a second that it then sends.
 CPU_CALL_SECONDS, CPU_LINK_RATE = 100e-6, 2e9

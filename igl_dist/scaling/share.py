@@ -29,6 +29,7 @@ from igl_dist.parallel.ranks import Axis, Grid
 from igl_dist.parallel.sharding import parse_grid
 from igl_dist.parallel.world import World
 from igl_dist.runs import files
+from igl_dist.scaling import abreast_share
 from igl_dist.scaling.lone_rank import LoneRank
 from igl_dist.scaling.waiting import waiting_for_delays, waiting_for_draws
 from igl_dist.search.problem import Problem
@@ -65,6 +66,8 @@ def time_rank(
     problem: Problem, config: Config, backend: Backend, grid: Grid, hosts: int, exchange: str, world: World
 ) -> dict[str, Any]:
     """Each process of `world` times the same rank, all at once."""
+    if abreast_share.serves(problem, config, grid):
+        return abreast_share.time_abreast(problem, config, backend, grid)
     passes: list[Pass] = []
     while len(passes) < (1 if backend.name == "cuda" else 2):
         alone = LoneRank(grid, backend, hosts, exchange)
@@ -73,6 +76,7 @@ def time_rank(
     seconds, stages = fmean(each.last.train_seconds for each in passes), last.stage_seconds
     # Work on the pool is the same on every rank, whatever the batch. So is the search of a dealt batch.
     if any(message.kind == "all-to-all" for message in messages):
+        seconds -= stages["communication"]  # The copy that stands in for the parcels is no rank's work.
         drawers, uneven = grid.size, stages.get("commit", 0) + stages.get("readout", 0)
     else:
         drawers, uneven = (

@@ -19,7 +19,14 @@ SMALL = SETTINGS | {
 ON_GPU = {"job.device": "cuda", "job.share_gpu": True}
 LAYERED = {"model.topology": "layered", "search.evaluator": "direct", "direct.rewirings": 5, "stop.waves": 3}
 CONV = {"model.topology": "conv", "search.readout_rounds": 1, "stop.waves": 3}
-OTHER_MODELS = {"layered": LAYERED, "conv": CONV}
+ABREAST = {
+    "model.topology": "cascade",
+    "model.scale": 1,
+    "cascade.abreast": 3,
+    "cascade.levels": 2,
+    "stop.waves": 3,
+}
+OTHER_MODELS = {"layered": LAYERED, "conv": CONV, "abreast": ABREAST}
 
 
 def data_of(name):

@@ -100,7 +100,7 @@ def test_auto_weighs_a_gpus_messages_by_the_shape_and_the_hosts():
     assert choice(1 << 13, 1 << 12, device="cpu")[0] == (8, 1)
     assert choice(1 << 21, 1 << 20) == ((8, 1), False)  # Tables do not grow with the batch.
     assert choice(1 << 21, 1 << 17, wave=1024, scale=7) == ((8, 1), True)
-    assert choice(1 << 20, 1 << 18, hosts=1) != choice(1 << 20, 1 << 18, hosts=8)
+    assert [choice(1 << 21, 1 << 19, hosts, wave=256, scale=7)[1] for hosts in (1, 8)] == [True, False]
 
 
 def test_nccls_model_is_near_the_published_measurements():

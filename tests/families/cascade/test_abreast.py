@@ -5,8 +5,11 @@ from functools import cache
 import numpy as np
 import pytest
 
-from igl_dist.errors import InputError
 from igl_dist.families import auto_grid, open_trainer
+from igl_dist.parallel.ranks import Grid
+from igl_dist.parallel.world import World
+from igl_dist.scaling.share import time_rank
+from igl_dist.search.batch.reference import ReferenceBatch
 from igl_dist.search.loss.reference import sample_losses
 from tests.families.cascade.test_search import case, outcome
 from tests.parallel.test_messages import messages
@@ -18,7 +21,7 @@ def abreast(shard=(0, 1)):
     """Two waves of four cascades, and one of two. So little caution makes a wave's last ones overshoot."""
     problem, config = case("classes", shard)
     config = config.changed("cascade", abreast=4, levels=3, inputs=9, caution=1)
-    return problem, config.changed("model", trees=10).changed("loss", strength=0.1).changed("stop", sweeps=1)
+    return problem, config.changed("model", trees=10).changed("loss", strength=0.1)
 
 
 @cache
@@ -44,17 +47,20 @@ def test_only_the_prefix_that_lowers_the_loss_most_is_kept():
     problem, config = abreast()
     waves = open_trainer(problem, config, make_backend("reference")).waves
     batch, levels = waves.workspace.batch, problem.channels.levels(problem.train.measurements)
-    for wave in range(waves.search.waves_per_sweep):
+    for wave in range(4):
         before = waves.network(waves.state()).scores(levels).T
         waves.run(wave)
         after, drawn = waves.network(waves.state()).scores(levels).T, batch.drawn
         np.testing.assert_array_equal(batch.pool.scores + waves.workspace.bias[:, None], after)
+        if wave >= 3:  # A second sweep moves the tips again.
+            assert (after != before).any()
+            break
         moved = batch.scores[:, drawn] + (after - before)[:, batch.bins >= batch.lowest_bin]
         old, new = (
             sample_losses(batch.loss, each, batch.targets[drawn]) for each in (batch.scores[:, drawn], moved)
         )
         assert (new - old) @ batch.weights[drawn] == waves.search._changes[: 10 - 4 * wave].min() < 0
-    work = alone()[2]
+    work = train(problem, config.changed("stop", sweeps=1))[1].work
     assert 3 < work.commits < work.proposals == 10
 
 
@@ -70,7 +76,17 @@ def test_candidate_shards_make_three_calls_and_auto_takes_them():
     assert auto_grid(problem, config, 4, "cuda", 1) == (1, 4)
 
 
-def test_a_second_sweep_is_refused():
+def test_a_share_is_timed_on_the_scores_of_the_whole_job(monkeypatch):
     problem, config = abreast()
-    with pytest.raises(InputError, match="one sweep"):
-        train(problem, config.changed("stop", sweeps=2))
+    losses, rate = [], ReferenceBatch.rate
+
+    def noting(batch, bias):
+        rate(batch, bias)
+        losses.append(int(batch.histogram[-1]))
+
+    monkeypatch.setattr(ReferenceBatch, "rate", noting)
+    monkeypatch.setattr("igl_dist.scaling.lone_rank.MAX_RESULTS_BYTES", 0)  # These scores are so few.
+    config = config.changed("stop", sweeps=1)
+    timed = time_rank(problem, config, make_backend("reference"), Grid(1, 2, 1), 1, "auto", World())
+    assert losses[-4::2] == losses[-3::2] == losses[2:4] and losses[3] < losses[1]
+    assert [message["calls"] for message in timed["messages"]] == [3, 3, 3] and timed["wait_seconds"] > 0
