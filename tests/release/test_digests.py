@@ -5,6 +5,7 @@ installed, run this file with `pytest --noconftest`.
 """
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -31,6 +32,7 @@ def train_on_two_ranks(names, out, job):
     with subprocess.Popen(
         [*mpirun(), "-n", "2", *program],
         cwd=ROOT,
+        env=os.environ,  # Without what an MPI that this process has started has added to the real one.
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
