@@ -4,8 +4,8 @@ import gc
 import statistics
 import threading
 import time
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -71,11 +71,17 @@ def measure_load(work: Callable[[], Iterable[None]]) -> Load:
     return Load(mean_watts(steps), statistics.median(settled) if settled else None)
 
 
-def own_pool() -> AbstractContextManager[None]:
+@contextmanager
+def own_pool() -> Iterator[None]:
     """What is allocated within does not count toward a `MemoryPeak`."""
     import cupy
 
-    return cupy.cuda.using_allocator(cupy.cuda.MemoryPool().malloc)  # type: ignore[no-any-return]
+    pool = cupy.cuda.MemoryPool()
+    try:
+        with cupy.cuda.using_allocator(pool.malloc):
+            yield
+    finally:
+        pool.free_all_blocks()  # Left to the garbage collector, a race's pools fill the GPU.
 
 
 class MemoryPeak:

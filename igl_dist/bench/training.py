@@ -181,7 +181,7 @@ def matches_reference(problem: Problem, config: Config, backend: Backend) -> boo
     rows = min(problem.train.total, SHARED_CHECK_SAMPLES if shared else CHECK_SAMPLES)
     small = replace(problem, train=first_rows(problem.train, rows), valid=first_rows(problem.valid, 0))
     widest = SHARED_CHECK_WAVE_SIZE if shared else CHECK_WAVE_SIZE
-    if backend.name == "cuda" and family.search is ForestSearch:
+    if backend.name == "cuda" and not stacked and family.search is ForestSearch:
         widest = GPU_FOREST_CHECK_WAVE_SIZE
     wave = min(config.search.wave, widest)
     sizes: dict[str, Any] = {

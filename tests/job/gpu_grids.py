@@ -26,11 +26,18 @@ ABREAST = {
     "cascade.levels": 2,
     "stop.waves": 3,
 }
-OTHER_MODELS = {"layered": LAYERED, "conv": CONV, "abreast": ABREAST}
+STACK = {
+    "stack.trees": 3,
+    "stack.judges": 3,
+    "augment.copies": 2,
+    "search.readout_rounds": 1,
+    "stop.waves": 3,
+}
+OTHER_MODELS = {"layered": LAYERED, "conv": CONV, "abreast": ABREAST, "stack": STACK}
 
 
 def data_of(name):
-    return "digits" if name == "conv" else DATA
+    return "digits" if name in ("conv", "stack") else DATA
 
 
 def jobs(ranks):
