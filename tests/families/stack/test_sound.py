@@ -84,7 +84,7 @@ def test_shards_make_the_same_copies_and_mix_in_only_the_training_background(wor
 
 
 def test_a_stack_learns_words_within_a_budget_and_finds_them_in_a_stream(words, tmp_path):
-    train(words, tmp_path / "run", settings=SMALL | {"model.trees": 512, "model.max_bytes": 1200})
+    train(words, tmp_path / "run", settings=SMALL | {"model.trees": 256, "model.max_bytes": 1200})
     sound, marks = sounds.stream(["up", "down", "down", "up"], np.random.default_rng(1))
     model = load(tmp_path / "run")
     events = model.events(sounds.write(tmp_path / "take.wav", sound))

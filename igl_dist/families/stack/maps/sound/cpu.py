@@ -44,8 +44,8 @@ def view_maps(tones: Value, maps: Value, views: Value, shrink: Value) -> None:
                     totals[segment] += max(level, noises[band, np.uint64(turned)] + lift, 0)
             total = 0
             for segment in range(segments):
-                tones[row, segment, lane] = tone = np.uint32(totals[segment]) // np.uint32(shrink)
-                total += tone
+                tones[row, segment, lane] = np.uint32(totals[segment]) // np.uint32(shrink)
+                total += tones[row, segment, lane]
             tones[row, segments, lane] = total // segments
 
 
