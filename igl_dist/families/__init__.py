@@ -14,7 +14,7 @@ from igl_dist.families.spec import Family
 from igl_dist.families.stack.spec import StackFamily
 from igl_dist.parallel.ranks import Ranks
 from igl_dist.parallel.sharding import choose_grid
-from igl_dist.search.checks import check_shared_settings
+from igl_dist.search.checks import check_pool, check_shared_settings
 from igl_dist.search.problem import Problem
 from igl_dist.search.records import TrainingState
 from igl_dist.search.trainer import Training
@@ -40,6 +40,8 @@ def unread_options(config: Config) -> frozenset[str]:
 def check_settings(problem: Problem, config: Config) -> None:
     family = family_of(config)
     check_shared_settings(family.view(problem), config)
+    if not family.makes_copies:  # whose pools hold features, not these channels
+        check_pool(family.view(problem), config)
     family.check(problem)
 
 

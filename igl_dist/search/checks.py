@@ -58,6 +58,9 @@ def check_samples(problem: Problem, config: Config) -> None:
         )
     if not problem.valid.total and (config.stop.target is not None or config.stop.patience is not None):
         raise InputError("stop.target and stop.patience need validation data, and none is held out")
+
+
+def check_pool(problem: Problem, config: Config) -> None:
     slots = pool_layout(problem, config, 0, problem.train.total).slots
     if slots * problem.channels.channels > MAX_POOL_BYTES:
         raise InputError(

@@ -11,6 +11,8 @@ from igl_dist.model.packed.stack import tree_bytes
 LEAST_SIDE, LEAST_ROWS, LEAST_BYTES = 24, 1000, 16_000
 # Whoever sets one of these has tuned a forest.
 FOREST_TUNING = ("model.", "search.", "augment.", "loss.strength", "data.shades", "data.gamma")
+BUDGETS, COPYING = ("model.max_bytes", "model.max_ram"), ("augment.mirror", "augment.copies")
+FRONT_RAM, SHARED_TREE_RAM = 10_000, 16  # about what the usual branches take, in bytes
 USUAL_SIDE = 32  # a larger image shrinks to about this
 REFIT_ROWS = 2000
 SHALLOW_TREES = 1 << 13  # A few thousand trees on top do better as single nodes, and take half the time.
@@ -24,8 +26,8 @@ def is_preferred(shape: Shape, chosen: Mapping[str, Any]) -> bool:
     """For colour pictures that are large and many enough to have textures worth counting."""
     if shape.kind != "image" or not shape.image:
         return False
-    budget = chosen.get("model.max_bytes") or LEAST_BYTES
-    tuned = any(key.startswith(FOREST_TUNING) for key in chosen.keys() - {"model.max_bytes"})
+    budget = min(chosen.get(key) or LEAST_BYTES for key in BUDGETS)
+    tuned = any(key.startswith(FOREST_TUNING) for key in chosen.keys() - {*BUDGETS, *COPYING})
     large = min(shape.image[1:]) >= LEAST_SIDE and shape.rows >= LEAST_ROWS and budget >= LEAST_BYTES
     return any(key.startswith("stack.") for key in chosen) or (shape.image[0] == 3 and large and not tuned)
 
@@ -52,6 +54,8 @@ def picture_defaults(
         # A single node on top takes about half the bytes of a shared tree.
         usual = clamp(2 * budget * (1 - SHARED_BYTES_SHARE) / tree_bytes(2, 7), 1, usual)
         shared = min(shared, budget * SHARED_BYTES_SHARE / tree_bytes(2, 7))
+    if ram := chosen.get("model.max_ram"):
+        shared = min(shared, (ram - FRONT_RAM) / SHARED_TREE_RAM)
     trees, shared = chosen.get("model.trees", usual), chosen.get("stack.trees", clamp(shared, 8, 1 << 12))
     branches, depth = usual_branches(*image[1:]), 1 if trees <= SHALLOW_TREES else 2
     features = shared * sum(each["grid"] ** 2 for each in branches) // len(branches)

@@ -75,7 +75,8 @@ class Stack:
         parts = np.split(reads, np.cumsum([branch.features for branch in self.branches])[:-1])
         for branch, part in zip(self.branches, parts, strict=True):
             for cell, count in enumerate(part.reshape(branch.trees, -1).sum(axis=0)):
-                pixels[:, *branch.geometry.cell_pixels(cell)] += count
+                for side in (pixels, pixels[:, :, ::-1])[: branch.geometry.sides]:
+                    side[:, *branch.geometry.cell_pixels(cell)] += count
         return pixels.ravel()
 
     def feature_name(self, feature: int) -> str:

@@ -92,6 +92,12 @@ def test_pruning_drops_the_trees_and_branches_that_nothing_reads():
     np.testing.assert_array_equal(pruned.scores(rows), network.scores(rows))
 
 
+def test_mirrored_pooling_reads_both_sides_of_a_picture_alike():
+    stack = random_stack("colour")[0]
+    reads = stack.pixel_reads(np.arange(stack.features) == 0).reshape(stack.image)
+    assert reads.any() and np.array_equal(reads, reads[:, :, ::-1])
+
+
 def test_verilog_refuses_a_stack_by_name(tmp_path):
     with pytest.raises(InputError, match="stack"):
         reading_model("grey")[0].export(tmp_path, "verilog")

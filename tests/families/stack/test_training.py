@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from igl_dist.errors import InputError
-from igl_dist.families import open_trainer, usual_topology
+from igl_dist.families import check_settings, open_trainer, usual_topology
 from igl_dist.families.defaults import Shape
 from igl_dist.job.preparing.prepared import prepare
 from igl_dist.settings.loading import gather
@@ -106,6 +106,8 @@ def test_budgets_hold_wherever_it_stops(waves):
     [
         ((3, 32, 32), 5000, {}, "stack"),
         ((3, 96, 64), 1000, {"model.max_bytes": 96000, "effort": "low"}, "stack"),
+        ((3, 32, 32), 5000, {"model.max_ram": 20000, "augment.mirror": False}, "stack"),
+        ((3, 32, 32), 5000, {"model.max_ram": 9000}, "forest"),
         ((1, 28, 28), 100, {"stack.trees": 9}, "stack"),
         ((1, 28, 28), 5000, {}, "forest"),
         ((3, 16, 32), 5000, {}, "forest"),
@@ -132,6 +134,17 @@ def test_colour_pictures_get_a_stack_unless_a_forest_was_tuned(image, rows, chos
 def test_what_a_stack_cannot_do_is_refused(changes, cause):
     with pytest.raises(InputError, match=cause):
         run(prepared(**changes))
+
+
+@pytest.mark.parametrize(
+    ("side", "chosen"),
+    [(96, {}), (32, {"stack.trees": 8}), (32, {"model.max_ram": 16000}), (39, {"model.max_bytes": 16000})],
+)
+def test_the_defaults_pass_their_own_checks(side, chosen):
+    pictures = np.random.default_rng(0).integers(256, size=(1200, side, side, 3), dtype=np.uint8)
+    ready = prepare((pictures, np.arange(1200) % 2), gather(None, (), chosen))
+    check_settings(ready.problem, ready.config)
+    assert ready.config.model.topology == "stack" and ready.config.model.trees > 256
 
 
 def test_a_table_is_refused():
