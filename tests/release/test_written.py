@@ -144,6 +144,7 @@ def unpickle(name):
     return pickle.loads((WRITTEN / f"{name}.pickle").read_bytes())
 
 
+@pytest.mark.filterwarnings("error:Pydantic serializer warnings")
 @pytest.mark.parametrize(
     ("name", "kind", "target"),
     [("classifier", "IGLClassifier", "churned"), ("regressor", "IGLRegressor", "spend")],

@@ -15,6 +15,12 @@ class Stored(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """An estimator that an earlier version pickled lacks the fields that were added since."""
+        fields = type(self).model_fields
+        defaults = {name: fields[name].default for name in fields.keys() - state["__dict__"].keys()}
+        super().__setstate__(state | {"__dict__": defaults | state["__dict__"]})
+
 
 class Extended(Stored):
     """A part with fields that format 1 lacks. At their defaults they are not stored, so it stays format 1."""
@@ -34,7 +40,3 @@ class Extended(Stored):
         return {
             name: value for name, value in stored.items() if name not in defaults or value != defaults[name]
         }
-
-    def __setstate__(self, state: dict[Any, Any]) -> None:
-        """An estimator that an earlier version pickled lacks them too."""
-        super().__setstate__(state | {"__dict__": self._defaults() | state["__dict__"]})

@@ -66,7 +66,7 @@ class CategoryColumn(Stored):
 
     def seen(self) -> tuple[str, ...]:
         """The values that nearly all of training had, if they are known."""
-        return getattr(self, "usual", ())  # An older pickle lacks it.
+        return self.usual
 
     def knot_counts(self) -> list[int]:
         return [0] * len(self.values)
