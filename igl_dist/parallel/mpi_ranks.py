@@ -92,6 +92,9 @@ class MpiRanks(Ranks):
     def gather(self, item: Item) -> list[Item]:
         return self._world.gather(item)
 
+    def side_by_side(self) -> AbstractContextManager[None]:
+        return self._world.side_by_side()
+
     def _collective(self, axis: Axis) -> AbstractContextManager[None]:
         return self._world.collective(everyone=self.grid.along(axis) == self.grid.size)
 

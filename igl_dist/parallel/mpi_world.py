@@ -41,7 +41,7 @@ class MpiWorld(World):
         # For the watchdog: whether this rank is waiting for others, and how often that has changed.
         self.waiting = False
         self.moves = 0
-        self._taking_turns = self._has_turn = False
+        self._taking_turns = self._has_turn = self._side_by_side = False
         self._agreed: Exception | None = None
 
     @contextmanager
@@ -52,7 +52,7 @@ class MpiWorld(World):
             self._pass_turn()
             yield
             # A row or column with no work skips its calls, so only calls of all ranks can start a turn.
-            if everyone and self._taking_turns:
+            if everyone and self._taking_turns and not self._side_by_side:
                 self._start_turn()
         finally:
             self.waiting, self.moves = False, self.moves + 1
@@ -118,6 +118,17 @@ class MpiWorld(World):
             self.end_turns()
             with self.collective():
                 pass
+
+    @contextmanager
+    def side_by_side(self) -> Iterator[None]:
+        """Collective. For work that compiles nothing. Any turns go on from the next collective after it."""
+        self._side_by_side = True
+        try:
+            with self.collective():
+                pass
+            yield
+        finally:
+            self._side_by_side = False
 
     def end_turns(self) -> None:
         """Hold no rank back after this. Every rank must call it between the same two collectives."""

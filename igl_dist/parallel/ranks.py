@@ -1,6 +1,7 @@
 """The grid of ranks, and sums along its axes. `Ranks` is the 1x1 grid; transports extend it."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -97,6 +98,10 @@ class Ranks:
     def gather(self, item: Item) -> list[Item]:
         """Every rank's small item, in rank order, on every rank."""
         return [item]
+
+    def side_by_side(self) -> AbstractContextManager[None]:
+        """Collective. Ranks that take turns to compile do the enclosed work all at once."""
+        return nullcontext()
 
     def device_is_waiting(self) -> bool:
         """Whether queued work may be waiting for another rank. Any thread may ask."""

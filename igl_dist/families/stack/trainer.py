@@ -139,9 +139,10 @@ class StackTrainer:
     @contextmanager
     def _charged(self, account: str) -> Iterator[None]:
         """Collective. Every rank books the slowest one's time, so that all stop alike."""
-        started = time.perf_counter()
-        yield
-        self._backend.synchronize()
+        with self._ranks.side_by_side():
+            started = time.perf_counter()
+            yield
+            self._backend.synchronize()
         own = time.perf_counter() - started
         self._stage_seconds.update({"pool": own * (account == "train")})
         self._seconds[account] += max(self._exchange.share_reports(own))

@@ -153,16 +153,19 @@ def test_a_failure_to_make_the_nccl_id_reaches_every_rank(world, monkeypatch):
         nccl_ranks(world, monkeypatch, get_unique_id)
 
 
+def meet_without_passing_a_turn(world):
+    queued, deadline = world.comm.Ibarrier(), time.monotonic() + TIMEOUT / 2
+    while not queued.Test():
+        assert time.monotonic() < deadline
+        time.sleep(0.001)
+
+
 def test_no_rank_is_held_back_once_nccl_work_is_queued(world, monkeypatch):
     ranks = nccl_ranks(world, monkeypatch)
     array = SimpleNamespace(size=1, nbytes=8, dtype=np.dtype(np.int64), data=SimpleNamespace(ptr=0))
     with world.taking_turns():
         ranks.allreduce(array, "world")
-        # As a stream that is synchronised, this needs every rank but passes no turn.
-        queued, deadline = world.comm.Ibarrier(), time.monotonic() + TIMEOUT / 2
-        while not queued.Test():
-            assert time.monotonic() < deadline
-            time.sleep(0.001)
+        meet_without_passing_a_turn(world)  # as when a stream is synchronised
 
 
 def test_an_error_on_all_ranks_names_none(world):
@@ -170,9 +173,14 @@ def test_an_error_on_all_ranks_names_none(world):
         raise InputError("too few rows")
 
 
-def test_one_rank_of_a_host_compiles_before_the_rest(world):
+def test_one_rank_of_a_host_compiles_before_the_rest_but_for_work_side_by_side(world):
     spans = []
     with world.taking_turns():
+        with world.side_by_side():
+            for _ in range(2):
+                meet_without_passing_a_turn(world)
+                world.gather(None)
+        world.gather(None)
         for _ in range(3):
             began = time.monotonic()
             time.sleep(0.01)
