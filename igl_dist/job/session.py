@@ -9,7 +9,7 @@ from typing import Any
 from igl_dist.backends.base import Backend
 from igl_dist.config import Config
 from igl_dist.errors import JobError, TrainingStopped
-from igl_dist.families import open_trainer
+from igl_dist.families import family_of, open_trainer
 from igl_dist.inference.predictor import Predictor
 from igl_dist.job.callbacks import CallingRecorder
 from igl_dist.job.display import Display, score_name
@@ -102,7 +102,7 @@ class Session:
                 "Fitting again, on " + ("all rows." if follows_folds else "the validation rows too.")
             )
         with (
-            self.display.if_slow("Compiling kernels: up to a minute the first time, then from a cache."),
+            self.display.if_slow(family_of(config).opening),
             self.watchdog.during("compiling kernels"),
             self.world.taking_turns(),
             self.signals.compiling(),

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from igl_dist.errors import InputError, TrainingStopped
+from igl_dist.families import family_of
 from igl_dist.inference.predictor import Predictor
 from igl_dist.job import stall_seconds, start_dashboard
 from igl_dist.job.callbacks import Callback, checked
@@ -85,7 +86,7 @@ def sweep(
         display.say(_describe(world, setup))
         if folder and folder.trials:
             display.say(f"Continuing after {counted(len(folder.trials), 'trial')}.")
-        with display.if_slow("Compiling kernels: up to a minute the first time, then from a cache."):
+        with display.if_slow(family_of(setup.plan.prepared.config).opening):
             compile_once(world, setup)
 
         worker, group = setup.worker, setup.worker.group

@@ -34,6 +34,7 @@ class StackFamily(Family):
     options = StackOptions.option_keys() | ForestFamily.options - {"search.evaluator", "search.patch"}
     input_scale = MAX_SCALE
     makes_copies = True
+    opening = "Compiling kernels, and running the shared trees over the data."
 
     @classmethod
     def preferred(cls, shape: Shape, chosen: Mapping[str, Any]) -> bool:
