@@ -18,7 +18,7 @@ class MpiRanks(Ranks):
     transport = "mpi"
 
     def __init__(self, world: MpiWorld, grid: Grid, backend: Backend) -> None:
-        self.grid, self.hosts = grid, len(set(world.nodes))
+        self.grid, self.hosts, self.on_host = grid, len(set(world.nodes)), world.local_size
         self._world = world
         with world.collective():
             self._comms: dict[Axis, MPI.Intracomm] = {

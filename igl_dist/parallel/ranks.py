@@ -67,6 +67,7 @@ class Ranks:
     transport = "none"
     capturable = True
     hosts = 1
+    on_host = 1  # the ranks that really run on this one's host
     exchange = "auto"  # as `job.exchange`
     # Time inside sums before the last rank arrived, up to `settle_waits`. Only MPI keeps it.
     wait_seconds = 0.0

@@ -1,10 +1,7 @@
 """Refuses a study that the machine cannot hold, before anything runs."""
 
-from contextlib import suppress
-
-import psutil
-
-from igl_dist.backends.cores import CGROUP, own_threads
+from igl_dist.backends.cores import own_threads
+from igl_dist.backends.memory import host_memory
 from igl_dist.config import Config
 from igl_dist.config.job import JobOptions
 from igl_dist.errors import InputError
@@ -60,10 +57,7 @@ def least_memory(problem: Problem, config: Config, rows: int, grid: tuple[int, i
 
 
 def check_memory(ranks: int, needed: int) -> None:
-    memory = psutil.virtual_memory().total
-    with suppress(OSError, ValueError):  # A container's limit, if it has one.
-        memory = min(memory, int((CGROUP / "memory.max").read_text()))
-    if needed > memory:
+    if needed > (memory := host_memory()):
         raise InputError(
             f"{ranks} ranks need at least {needed / 1e9:.1f} GB, and this machine has {memory / 1e9:.1f}. "
             "Ask for fewer, or shard by samples"

@@ -163,7 +163,7 @@ def test_an_impossible_study_is_refused_before_anything_runs(tmp_path, options, 
 
 def test_a_study_beyond_the_machines_memory_is_refused(tmp_path, monkeypatch):
     (tmp_path / "memory.max").write_text(str(400 << 20))
-    monkeypatch.setattr("igl_dist.scaling.capacity.CGROUP", tmp_path)
+    monkeypatch.setattr("igl_dist.backends.memory.CGROUP", tmp_path)
     with pytest.raises(InputError, match="2 ranks need at least"):
         study(tmp_path / "study", ranks=[1, 2])
 

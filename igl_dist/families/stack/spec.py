@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from statistics import fmean
 from typing import Any
 
 from igl_dist.backends.base import Backend
+from igl_dist.backends.memory import host_memory
 from igl_dist.errors import InputError
 from igl_dist.families.defaults import Defaults, Shape
 from igl_dist.families.forest.spec import ForestFamily
@@ -23,6 +25,7 @@ from igl_dist.parallel.traffic import Traffic
 from igl_dist.search.checks import MAX_POOL_BYTES, MAX_ROWS, check_score_range
 from igl_dist.search.problem import Problem
 from igl_dist.search.records import TrainingState
+from igl_dist.search.sampling import pool_layout
 from igl_dist.search.trainer import Training
 
 UNSUPPORTED = ("rotate", "stretch", "elastic", "noise", "dropout")
@@ -54,7 +57,33 @@ class StackFamily(Family):
         return fitted.model_copy(update={"knots": (), "plain": True}) if fitted.kind == "signal" else fitted
 
     def open(self, problem: Problem, backend: Backend, ranks: Ranks, state: TrainingState | None) -> Training:
+        if backend.name != "cuda":
+            self._check_memory(problem, ranks.on_host)
         return StackTrainer(problem, self.config, backend, ranks, state)
+
+    def _top(self, problem: Problem) -> Problem:
+        """The shape of what the forest on top trains on."""
+        assert problem.image
+        features = self._bounds(problem.image, problem.noises is not None).features
+        rows = replace(problem.train, total=problem.train.total * self.config.augment.copies)
+        channels = feature_channels(features, self.config.model.scale)
+        return replace(problem, channels=channels, train=rows, image=None)
+
+    def _check_memory(self, problem: Problem, ranks: int) -> None:
+        """Or the system would kill the run, perhaps after hours. The judges' pool outlasts the copying."""
+        assert problem.image
+        config, top, train = self.config, self._top(problem), problem.train
+        bounds = self._bounds(problem.image, problem.noises is not None)
+        features = bounds.trees * fmean(geometry.cells for geometry in bounds.geometries)
+        pool = pool_layout(top, audition.forest_config(config), 0, top.train.total).slots
+        tried = len(audition.split_rows(train.total)[0]) * config.table(StackOptions).candidates
+        rows = top.train.total + max(pool, 2 * tried * audition.is_held(config))
+        needed = ranks * rows * features * len(train.targets) / train.total
+        if needed > (memory := host_memory()):
+            raise InputError(
+                f"this stack's features need about {needed / 1e9:.1f} GB, and this machine has "
+                f"{memory / 1e9:.1f}. Lower --effort, or stack.trees, stack.candidates and augment.copies"
+            )
 
     def _bounds(self, image: tuple[int, int, int], sound: bool) -> StackBounds:
         options = self.config.table(StackOptions)
@@ -78,12 +107,11 @@ class StackFamily(Family):
         """That of the forest on top. Each candidate shard also works out all of its features again."""
         assert problem.image
         config, bounds = self.config, self._bounds(problem.image, problem.noises is not None)
-        rows = replace(problem.train, total=problem.train.total * config.augment.copies)
-        channels = feature_channels(bounds.features, config.model.scale)
-        top = forest_traffic(replace(problem, channels=channels, train=rows), audition.forest_config(config))
-        places = rows.total * bounds.features * min(geometry.area for geometry in bounds.geometries)
+        top = self._top(problem)
+        traffic = forest_traffic(top, audition.forest_config(config))
+        places = top.train.total * bounds.features * min(geometry.area for geometry in bounds.geometries)
         return replace(
-            top, filled_bytes=top.filled_bytes + places // (config.stop.sweeps * count_waves(config))
+            traffic, filled_bytes=traffic.filled_bytes + places // (config.stop.sweeps * count_waves(config))
         )
 
     def check(self, problem: Problem) -> None:

@@ -10,6 +10,7 @@ from igl_dist.errors import InputError
 from igl_dist.families import check_settings, open_trainer, usual_topology
 from igl_dist.families.defaults import Shape
 from igl_dist.job.preparing.prepared import prepare
+from igl_dist.parallel.ranks import Ranks
 from igl_dist.settings.loading import gather
 from tests.families.stack.stacks import stripes
 from tests.support import make_backend, train
@@ -145,6 +146,16 @@ def test_the_defaults_pass_their_own_checks(side, chosen):
     ready = prepare((pictures, np.arange(1200) % 2), gather(None, (), chosen))
     check_settings(ready.problem, ready.config)
     assert ready.config.model.topology == "stack" and ready.config.model.trees > 256
+
+
+def test_features_that_the_host_cannot_hold_are_refused_at_once(monkeypatch):
+    ready, crowded = prepared(), Ranks()
+    crowded.on_host = 10
+    monkeypatch.setattr("igl_dist.families.stack.spec.host_memory", lambda: 200_000)
+    open_trainer(ready.problem, ready.config, make_backend("cpu"))
+    for large, ranks in ((prepared(augment__copies=64), Ranks()), (ready, crowded)):
+        with pytest.raises(InputError, match=r"features need about .* Lower --effort"):
+            open_trainer(large.problem, large.config, make_backend("cpu"), ranks)
 
 
 def test_a_table_is_refused():
