@@ -63,6 +63,7 @@ class Family(ABC):
     slides = False  # whether it reads the channels as planes of positions
     input_scale: int | None = None  # of the channels, if it is not `model.scale`
     makes_copies = False  # whether it serves `augment.copies` itself
+    grows_by_sums = False  # whether the sizes of its sums over samples decide how much work a wave does
     opening = "Compiling kernels: up to a minute the first time, then from a cache."  # said if `open` is slow
 
     def __init__(self, config: Config) -> None:

@@ -12,7 +12,7 @@ from igl_dist.parallel.ranks import Axis, Grid, Item, Message, Ranks, share
 from igl_dist.search.batch.contract import KEY_BINS
 from igl_dist.search.dealing.contract import HISTOGRAM_WORDS
 
-# Larger messages are tables and scores, whose values do not decide how much work is done.
+# Larger messages are tables and scores.
 MAX_RESULTS_BYTES = 1 << 16
 
 
@@ -22,9 +22,12 @@ class LoneRank(Ranks):
     The model that comes of that is worthless, but the work is the same.
     """
 
-    def __init__(self, grid: Grid, backend: Backend, hosts: int = 1, exchange: str = "auto") -> None:
+    def __init__(
+        self, grid: Grid, backend: Backend, hosts: int = 1, exchange: str = "auto", scales_sums: bool = False
+    ) -> None:
+        """`scales_sums` to all ranks' takes time, so it is for searches whose work follows their sums."""
         self.grid, self.hosts, self.exchange = grid, hosts, exchange
-        self._backend = backend
+        self._backend, self._scales_sums = backend, scales_sums
         # For each message, its axis and the time spent on work by then. A GPU's graphs hide that.
         self.trace: list[tuple[Axis, float]] = []
 
@@ -36,9 +39,10 @@ class LoneRank(Ranks):
 
     def allreduce(self, array: Any, axis: Axis) -> None:
         self._send(Message(axis, array.nbytes))
-        if axis == "samples" and array.shape == (KEY_BINS + 1,):
-            # Without the other shards' keys in the histogram, this one would draw the whole batch by itself.
-            array *= self.grid.sample_shards
+        # Without the other shards' keys in the histogram, this one would draw the whole batch by itself.
+        is_histogram = axis == "samples" and array.shape == (KEY_BINS + 1,)
+        if is_histogram or (self._scales_sums and axis != "candidates"):
+            array *= self.grid.along(axis)
         elif array.shape[1:] == (HISTOGRAM_WORDS,) or (axis != "world" and array.nbytes <= MAX_RESULTS_BYTES):
             self._fill_in(array, axis)
 

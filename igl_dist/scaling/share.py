@@ -19,7 +19,7 @@ from igl_dist.backends import open_backend
 from igl_dist.backends.base import Backend
 from igl_dist.config import Config
 from igl_dist.config.job import JobOptions
-from igl_dist.families import auto_grid, open_trainer
+from igl_dist.families import auto_grid, family_of, open_trainer
 from igl_dist.job.preparing.prepared import prepare
 from igl_dist.job.usage import list_messages
 from igl_dist.parallel.failures import describe_failure, exit_status
@@ -70,7 +70,7 @@ def time_rank(
         return abreast_share.time_abreast(problem, config, backend, grid)
     passes: list[Pass] = []
     while len(passes) < (1 if backend.name == "cuda" else 2):
-        alone = LoneRank(grid, backend, hosts, exchange)
+        alone = LoneRank(grid, backend, hosts, exchange, family_of(config).grows_by_sums)
         passes += world.gather(_run(problem, config, backend, alone, world))
     last, pool, messages, _ = passes[-1]
     seconds, stages = fmean(each.last.train_seconds for each in passes), last.stage_seconds

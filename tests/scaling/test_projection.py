@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from igl_dist.backends import open_backend
 from igl_dist.errors import InputError
-from igl_dist.families import auto_grid, check_settings
+from igl_dist.families import auto_grid, check_settings, open_trainer
 from igl_dist.job.preparing.prepared import prepare
 from igl_dist.parallel.ranks import Grid
 from igl_dist.parallel.world import World
@@ -17,6 +17,7 @@ from igl_dist.scaling.points import Point, grow, weak_sharding
 from igl_dist.scaling.share import time_rank
 from igl_dist.settings import WholeConfig
 from igl_dist.settings.loading import gather
+from tests.parallel.thread_ranks import on_grid
 
 FABRIC = Fabric(8, Link(1, 100), Link(10, 10))
 MEGABYTE = 1_000_000
@@ -99,6 +100,26 @@ def test_a_stacks_share_counts_the_messages_of_both_stages():
     timed = time_rank(problem, config, open_backend("cpu", threads=1), Grid(8, 1, 7), 1, "batch", World())
     assert sum(message["calls"] for message in timed["messages"]) == 6 * timed["waves"] == 6 * (2 + 4)
     assert auto_grid(problem, config.changed("augment", copies=64), 8, "cuda", 1) == (8, 1)
+
+
+@pytest.mark.parametrize("abreast", [1, 4])
+def test_a_sample_shards_cascades_grow_no_smaller_than_the_whole_jobs(abreast):
+    options = {"cascade.abreast": abreast, "cascade.gate_cost": 8, "model.trees": 4, "data.refit": False}
+
+    def shard(last, shards):
+        prepared = prepare("synthetic:40000x8", gather(None, (), options), shard=(last, shards))
+        return prepared.problem, prepared.config
+
+    def count(backend, ranks):
+        sizes, add_up = [], ranks.allreduce
+        trainer = open_trainer(*shard(ranks.grid.rank, 4), backend, ranks)
+        ranks.allreduce = lambda array, axis: (sizes.append(array.nbytes), add_up(array, axis))
+        list(trainer.run())
+        return sum(sizes)
+
+    real = on_grid(4, 1, lambda: open_backend("cpu", threads=1), count)[-1]
+    timed = time_rank(*shard(3, 4), open_backend("cpu", threads=1), Grid(4, 1, 3), 1, "auto", World())
+    assert 0.9 * real < sum(each["calls"] * each["bytes"] for each in timed["messages"]) < 2 * real
 
 
 def test_a_sample_shard_holds_only_its_share_of_synthetic_data():

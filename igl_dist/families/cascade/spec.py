@@ -34,6 +34,7 @@ class CascadeFamily(Family):
     tables = (CascadeOptions,)
     options = CascadeOptions.option_keys()
     prunable = False
+    grows_by_sums = True
 
     @classmethod
     def preferred(cls, shape: Shape, chosen: Mapping[str, Any]) -> bool:
