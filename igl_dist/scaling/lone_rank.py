@@ -41,8 +41,9 @@ class LoneRank(Ranks):
         self._send(Message(axis, array.nbytes))
         # Without the other shards' keys in the histogram, this one would draw the whole batch by itself.
         is_histogram = axis == "samples" and array.shape == (KEY_BINS + 1,)
-        if is_histogram or (self._scales_sums and axis != "candidates"):
-            array *= self.grid.along(axis)
+        if is_histogram or self._scales_sums:
+            if axis != "candidates":  # Those are scores, which other ranks set for other samples.
+                array *= self.grid.along(axis)
         elif array.shape[1:] == (HISTOGRAM_WORDS,) or (axis != "world" and array.nbytes <= MAX_RESULTS_BYTES):
             self._fill_in(array, axis)
 

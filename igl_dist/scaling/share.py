@@ -29,7 +29,7 @@ from igl_dist.parallel.ranks import Axis, Grid
 from igl_dist.parallel.sharding import parse_grid
 from igl_dist.parallel.world import World
 from igl_dist.runs import files
-from igl_dist.scaling import abreast_share
+from igl_dist.scaling import cascade_share
 from igl_dist.scaling.lone_rank import LoneRank
 from igl_dist.scaling.waiting import waiting_for_delays, waiting_for_draws
 from igl_dist.search.problem import Problem
@@ -66,8 +66,8 @@ def time_rank(
     problem: Problem, config: Config, backend: Backend, grid: Grid, hosts: int, exchange: str, world: World
 ) -> dict[str, Any]:
     """Each process of `world` times the same rank, all at once."""
-    if abreast_share.serves(problem, config, grid):
-        return abreast_share.time_abreast(problem, config, backend, grid)
+    if cascade_share.serves(problem, config, grid):
+        return cascade_share.time_on_scores(problem, config, backend, grid)
     passes: list[Pass] = []
     while len(passes) < (1 if backend.name == "cuda" else 2):
         alone = LoneRank(grid, backend, hosts, exchange, family_of(config).grows_by_sums)

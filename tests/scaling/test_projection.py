@@ -103,22 +103,25 @@ def test_a_stacks_share_counts_the_messages_of_both_stages():
 
 
 @pytest.mark.parametrize("abreast", [1, 4])
-def test_a_sample_shards_cascades_grow_no_smaller_than_the_whole_jobs(abreast):
+@pytest.mark.parametrize("shape", [(4, 1), (2, 2), (1, 4)])
+def test_a_lone_ranks_cascades_grow_no_smaller_than_the_whole_jobs(shape, abreast):
     options = {"cascade.abreast": abreast, "cascade.gate_cost": 8, "model.trees": 4, "data.refit": False}
 
-    def shard(last, shards):
-        prepared = prepare("synthetic:40000x8", gather(None, (), options), shard=(last, shards))
+    def shard(grid):
+        part = grid.sample_shard, grid.sample_shards
+        prepared = prepare("synthetic:40000x8", gather(None, (), options), shard=part)
         return prepared.problem, prepared.config
 
     def count(backend, ranks):
         sizes, add_up = [], ranks.allreduce
-        trainer = open_trainer(*shard(ranks.grid.rank, 4), backend, ranks)
+        trainer = open_trainer(*shard(ranks.grid), backend, ranks)
         ranks.allreduce = lambda array, axis: (sizes.append(array.nbytes), add_up(array, axis))
         list(trainer.run())
         return sum(sizes)
 
-    real = on_grid(4, 1, lambda: open_backend("cpu", threads=1), count)[-1]
-    timed = time_rank(*shard(3, 4), open_backend("cpu", threads=1), Grid(4, 1, 3), 1, "auto", World())
+    real = on_grid(*shape, lambda: open_backend("cpu", threads=1), count)[-1]
+    last = Grid(*shape, 3)
+    timed = time_rank(*shard(last), open_backend("cpu", threads=1), last, 1, "auto", World())
     assert 0.9 * real < sum(each["calls"] * each["bytes"] for each in timed["messages"]) < 2 * real
 
 

@@ -1,7 +1,7 @@
-"""Times a candidate shard's share of cascades abreast.
+"""Times a candidate shard's share of cascades.
 
-Their work falls as the samples come to be fitted, and a lone rank would fit few of them. So the whole job
-runs first, and the share is timed on its scores.
+Their work falls as the samples come to be fitted, and a lone rank would score few of them. So its whole
+sample shard trains first, and the share is timed on those scores.
 """
 
 import time
@@ -26,18 +26,19 @@ TIMED_WAVES = 16
 
 def serves(problem: Problem, config: Config, grid: Grid) -> bool:
     """Only while the pool stays the same, so that one set of scores fits any wave, and all waves grow."""
-    if grid.sample_shards > 1 or config.stop.sweeps > 1:
+    if grid.candidate_shards == 1 or config.stop.sweeps > 1:
         return False
-    family = family_of(config)
     varies = (
         augmentation(problem, config).active or pool_layout(problem, config, 0, problem.train.total).group > 1
     )
-    return isinstance(family.traffic(family.view(problem)), AbreastTraffic) and not varies
+    return family_of(config).grows_by_sums and not varies
 
 
-def time_abreast(problem: Problem, config: Config, backend: Backend, grid: Grid) -> dict[str, Any]:
-    """At some waves, each rank's turn is timed with other draws. All wait for the slowest."""
-    whole = open_trainer(problem, config, backend)
+def time_on_scores(problem: Problem, config: Config, backend: Backend, grid: Grid) -> dict[str, Any]:
+    """Ranks that grow cascades abreast are each timed with other draws, and all wait for the slowest."""
+    family, column = family_of(config), Grid(grid.sample_shards, 1, grid.sample_shard)
+    is_abreast = isinstance(family.traffic(family.view(problem)), AbreastTraffic)
+    whole = open_trainer(problem, config, backend, LoneRank(column, backend, scales_sums=True))
     waves, count = whole.planned_waves, min(TIMED_WAVES, whole.planned_waves)
     timed, scores = {(2 * index + 1) * waves // (2 * count) for index in range(count)}, {}
     for wave in range(waves):
@@ -47,12 +48,12 @@ def time_abreast(problem: Problem, config: Config, backend: Backend, grid: Grid)
     del whole
 
     backend.times_stages = False  # A turn that read the clock would always be the slowest.
-    alone = open_trainer(problem, config, backend, LoneRank(grid, backend)).waves
+    alone = open_trainer(problem, config, backend, LoneRank(grid, backend, scales_sums=True)).waves
     alone.run(0)
     backend.reset_clock()
-    seconds = np.zeros((count, grid.size))
+    seconds = np.zeros((count, grid.candidate_shards if is_abreast else 1))
     for turns, (wave, saved) in zip(seconds, scores.items(), strict=True):
-        for turn in range(grid.size):
+        for turn in range(len(turns)):
             drawn = (wave + turn) % waves
             backend.write(alone.workspace.batch.pool.own_scores, saved)
             alone.plan_ahead(drawn)
