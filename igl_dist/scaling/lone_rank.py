@@ -12,7 +12,7 @@ from igl_dist.parallel.ranks import Axis, Grid, Item, Message, Ranks, share
 from igl_dist.search.batch.contract import KEY_BINS
 from igl_dist.search.dealing.contract import HISTOGRAM_WORDS
 
-# Larger messages are tables and scores.
+# Larger messages are tables and scores; only smaller ones hold the results of single trees.
 MAX_RESULTS_BYTES = 1 << 16
 
 
@@ -25,7 +25,7 @@ class LoneRank(Ranks):
     def __init__(
         self, grid: Grid, backend: Backend, hosts: int = 1, exchange: str = "auto", scales_sums: bool = False
     ) -> None:
-        """`scales_sums` to all ranks' takes time, so it is for searches whose work follows their sums."""
+        """`scales_sums` makes each sum as large as all ranks'. That takes time, and few searches need it."""
         self.grid, self.hosts, self.exchange = grid, hosts, exchange
         self._backend, self._scales_sums = backend, scales_sums
         # For each message, its axis and the time spent on work by then. A GPU's graphs hide that.

@@ -61,19 +61,17 @@ class StackFamily(Family):
             self._check_memory(problem, ranks.on_host)
         return StackTrainer(problem, self.config, backend, ranks, state)
 
-    def _top(self, problem: Problem) -> Problem:
+    def _top(self, problem: Problem, bounds: StackBounds) -> Problem:
         """The shape of what the forest on top trains on."""
-        assert problem.image
-        features = self._bounds(problem.image, problem.noises is not None).features
         rows = replace(problem.train, total=problem.train.total * self.config.augment.copies)
-        channels = feature_channels(features, self.config.model.scale)
+        channels = feature_channels(bounds.features, self.config.model.scale)
         return replace(problem, channels=channels, train=rows, image=None)
 
     def _check_memory(self, problem: Problem, ranks: int) -> None:
         """Or the system would kill the run, perhaps after hours. The judges' pool outlasts the copying."""
         assert problem.image
-        config, top, train = self.config, self._top(problem), problem.train
-        bounds = self._bounds(problem.image, problem.noises is not None)
+        config, bounds = self.config, self._bounds(problem.image, problem.noises is not None)
+        top, train = self._top(problem, bounds), problem.train
         features = bounds.trees * fmean(geometry.cells for geometry in bounds.geometries)
         pool = pool_layout(top, audition.forest_config(config), 0, top.train.total).slots
         tried = len(audition.split_rows(train.total)[0]) * config.table(StackOptions).candidates
@@ -107,7 +105,7 @@ class StackFamily(Family):
         """That of the forest on top. Each candidate shard also works out all of its features again."""
         assert problem.image
         config, bounds = self.config, self._bounds(problem.image, problem.noises is not None)
-        top = self._top(problem)
+        top = self._top(problem, bounds)
         traffic = forest_traffic(top, audition.forest_config(config))
         places = top.train.total * bounds.features * min(geometry.area for geometry in bounds.geometries)
         return replace(
