@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from igl_dist.backends.base import Backend
+from igl_dist.backends.base import Array, Backend
 from igl_dist.config import Config
 from igl_dist.families.stack.maps import maps_on
-from igl_dist.families.stack.maps.contract import plain_views
+from igl_dist.families.stack.maps.contract import Shares
 from igl_dist.families.stack.options import StackOptions
 from igl_dist.families.trees.search import functions_of, seldom_firing
 from igl_dist.model.hashing import Stream, below, make_key
@@ -36,36 +36,32 @@ def survey(train: Samples, exchange: Exchange) -> NDArray[np.uint8]:
     return exchange.sum_row_counts(images).astype(np.uint8)
 
 
-def cuts_at(values: NDArray[np.integer], shares: Sequence[int], scale: int) -> NDArray[np.uint16]:
-    """For each row, cuts that these shares of its values above 0 reach, or fewer where values are equal."""
-    ordered, picked = (
-        np.sort(values.astype(np.uint16), axis=1),
-        len(shares) * np.arange(1, scale + 1) // (scale + 1),
-    )
-    reaching = np.count_nonzero(ordered, axis=1, keepdims=True) * np.take(shares, picked) // 1000
-    cuts: NDArray[np.uint16] = np.take_along_axis(ordered, values.shape[1] - 1 - reaching, axis=1) + 1
-    return cuts
+def shares_for(scale: int, *rows: Sequence[int]) -> Shares:
+    """Fewer levels take evenly spaced ones of the seven."""
+    shares = np.array(rows, np.int32)
+    return shares[:, shares.shape[1] * np.arange(1, scale + 1) // (scale + 1)]
 
 
-def front_cuts(geometry: Geometry, images: NDArray[np.uint8], scale: int) -> NDArray[np.uint16]:
+def front_cuts(backend: Backend, branch: Branch, images: Array) -> NDArray[np.uint16]:
+    geometry = branch.geometry
     few = images[: max(FRONT_PLACES // (geometry.size[0] * geometry.size[1]), LEAST_FRONT_IMAGES)]
-    tones, edges = np.split(geometry.responses(few.T).reshape(geometry.filters, -1), [geometry.tones])
-    return np.vstack([cuts_at(tones, TONE_SHARES, scale), cuts_at(edges, EDGE_SHARES, scale)])
+    rows = [TONE_SHARES] * geometry.tones + [EDGE_SHARES] * (geometry.filters - geometry.tones)
+    return maps_on(backend)(backend, branch.keep(np.arange(1))).front_cuts(
+        few, shares_for(branch.scale, *rows)
+    )
 
 
-def counted(backend: Backend, exchange: Exchange, branch: Branch, images: NDArray[np.uint8]) -> Branch:
+def counted(backend: Backend, exchange: Exchange, branch: Branch, images: Array) -> Branch:
     """Collective. With its trees' cuts at the quantiles of their sums."""
 
     def cuts_of(trees: NDArray[np.int64]) -> NDArray[np.uint16]:
-        own, views = branch.keep(trees), plain_views(np.arange(len(images)))
-        sums = backend.zeros((len(images), own.features), np.uint16)
-        maps_on(backend)(backend, own).run(backend.upload_constant(images), views, sums)
-        return cuts_at(backend.download(sums).T.reshape(own.trees, -1), SUM_SHARES, own.scale)
+        maps = maps_on(backend)(backend, branch.keep(trees))
+        return maps.tree_cuts(images, shares_for(branch.scale, SUM_SHARES))
 
     return replace(branch, cuts=exchange.in_shares(branch.trees, cuts_of))
 
 
-def made_symmetric(backend: Backend, exchange: Exchange, stack: Stack, images: NDArray[np.uint8]) -> Stack:
+def made_symmetric(backend: Backend, exchange: Exchange, stack: Stack, images: Array) -> Stack:
     branches = (replace(each, geometry=replace(each.geometry, symmetric=True)) for each in stack.branches)
     return Stack(tuple(counted(backend, exchange, each, images) for each in branches))
 
@@ -75,7 +71,7 @@ def draw_candidates(
     exchange: Exchange,
     config: Config,
     geometries: Sequence[Geometry],
-    images: NDArray[np.uint8],
+    images: Array,
 ) -> Stack:
     options, functions = config.table(StackOptions), functions_of(config)
     count, leaves = -(-options.trees * options.candidates // len(geometries)), 1 << options.depth
@@ -83,15 +79,16 @@ def draw_candidates(
     branches, counted_fronts = [], {}
     for index, geometry in enumerate(geometries):
         tap_key, node_key = (make_key(config.seed, Stream.TOPOLOGY, index, use) for use in range(2))
-        if geometry.shrink not in counted_fronts:
-            counted_fronts[geometry.shrink] = front_cuts(geometry, images, functions.scale)
         branch = Branch(
             geometry,
             functions.shift,
-            counted_fronts[geometry.shrink],
+            np.ones((geometry.filters, functions.scale), np.uint16),
             below(tap_key, draws, geometry.sharing.taps).astype(np.int32),
             functions.parameters[usable[below(node_key, draws[:, 1:], len(usable))]].astype(np.int8),
             np.ones((count, functions.scale), np.uint16),
         )
+        if geometry.shrink not in counted_fronts:
+            counted_fronts[geometry.shrink] = front_cuts(backend, branch, images)
+        branch = replace(branch, front_cuts=counted_fronts[geometry.shrink])
         branches.append(counted(backend, exchange, branch, images))
     return Stack(tuple(branches))

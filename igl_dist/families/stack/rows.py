@@ -13,9 +13,10 @@ from igl_dist.families.stack.maps.contract import (
     HOLE_LEFT,
     HOLE_SIDE,
     HOLE_TOP,
+    IMAGE,
     MIRRORED,
+    VIEW_FIELDS,
     Views,
-    plain_views,
 )
 from igl_dist.families.stack.options import StackOptions
 from igl_dist.families.stack.speech import varied_clips
@@ -68,14 +69,13 @@ def varied(problem: Problem, config: Config, mirror: bool) -> Views:
 def varied_views(samples: Samples, config: Config, image: tuple[int, int, int], mirror: bool) -> Views:
     """The copies of each image, side by side. The first is the image as it is, and any second its mirror."""
     copies, side = config.augment.copies, config.table(StackOptions).cutout
-    images, numbers = np.divmod(np.arange(len(samples.targets) * copies), copies)
-    keys = draw(draw(make_key(config.seed, Stream.AUGMENT), samples.first + images), numbers)
-    reach = min(round(config.augment.shift), min(image[1:]) - 1)
-    down, across = (below(keys, axis, 2 * reach + 1) - reach for axis in (0, 1))
-    views, varies = plain_views(images), numbers > mirror
-    views[:, MIRRORED], views[:, DOWN], views[:, ACROSS] = numbers & mirror, down * varies, across * varies
-    if side:
-        for axis, field in enumerate((HOLE_TOP, HOLE_LEFT)):
-            views[:, field] = below(keys, 2 + axis, image[1 + axis]) - side // 2
-        views[:, HOLE_SIDE] = side * varies
-    return views
+    images, reach = np.arange(len(samples.targets)), min(round(config.augment.shift), min(image[1:]) - 1)
+    views = np.zeros((len(images), copies, VIEW_FIELDS), np.int32)
+    views[..., IMAGE], views[:, 1::2, MIRRORED] = images[:, None], mirror
+    image_keys = draw(make_key(config.seed, Stream.AUGMENT), samples.first + images)
+    keys, moved = draw(image_keys[:, None], np.arange(1 + mirror, copies)), views[:, 1 + mirror :]
+    for axis, (shift, hole) in enumerate(((DOWN, HOLE_TOP), (ACROSS, HOLE_LEFT))):
+        moved[..., shift] = below(keys, axis, 2 * reach + 1) - reach
+        if side:
+            moved[..., hole], moved[..., HOLE_SIDE] = below(keys, 2 + axis, image[1 + axis]) - side // 2, side
+    return views.reshape(-1, VIEW_FIELDS)

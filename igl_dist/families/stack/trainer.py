@@ -71,10 +71,8 @@ class StackTrainer:
         self._stage_seconds: Counter[str] = Counter()
 
         started, options = time.perf_counter(), config.table(StackOptions)
-        self._survey, self._sources = (
-            survey(problem.train, self._exchange),
-            backend.upload_constant(sources(problem)),
-        )
+        self._survey = backend.upload_constant(survey(problem.train, self._exchange))
+        self._sources = backend.upload_constant(sources(problem))
         symmetric = options.symmetric and config.augment.mirror and not options.check_mirror
         geometries = options.geometries(problem.image, problem.noises is not None, symmetric)
         one = draw_candidates(

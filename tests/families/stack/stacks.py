@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from igl_dist.families.stack.candidates import SUM_SHARES, cuts_at, front_cuts
+from igl_dist.families.stack.candidates import SUM_SHARES, front_cuts, shares_for
+from igl_dist.families.stack.maps.contract import cuts_at
 from igl_dist.model.encoders import Encoder
 from igl_dist.model.encoders.image import ImageMeter
 from igl_dist.model.graph import Graph
@@ -14,6 +15,7 @@ from igl_dist.model.stack.branch import Branch
 from igl_dist.model.stack.geometry import Geometry
 from igl_dist.model.target import Target
 from igl_dist.trained import Model
+from tests.support import make_backend
 
 # The image, P, and each branch's shrink, patch, padding, grid and depth.
 SHAPES = {
@@ -43,9 +45,10 @@ def random_stack(name, seed=0, trees=5):
         nodes = rng.integers((-8, 2, 0), (9, 9, scale + 1), (trees, leaves - 1, 3)).astype(np.int8)
         nodes[0, -1] = -128, 127, 1
         cuts = np.ones((trees, scale), np.uint16)
-        branch = Branch(geometry, 2, front_cuts(geometry, images, scale), taps, nodes, cuts)
+        branch = Branch(geometry, 2, np.ones((geometry.filters, scale), np.uint16), taps, nodes, cuts)
+        branch = replace(branch, front_cuts=front_cuts(make_backend("reference"), branch, images))
         sums = branch.sums(images.T).reshape(trees, -1)
-        branches.append(replace(branch, cuts=cuts_at(sums, SUM_SHARES, scale)))
+        branches.append(replace(branch, cuts=cuts_at(sums, shares_for(scale, SUM_SHARES))))
     return Stack(tuple(branches)), images
 
 

@@ -10,7 +10,9 @@ from igl_dist import inference, load
 from igl_dist.errors import InputError
 from igl_dist.export.c import cortex
 from igl_dist.export.c.source import CSource
+from igl_dist.families.stack.candidates import SUM_SHARES, front_cuts, shares_for
 from igl_dist.families.stack.maps import maps_on
+from igl_dist.families.stack.maps.contract import cuts_at
 from igl_dist.families.stack.maps.edges.reference import viewed
 from igl_dist.model.pruning import prune
 from igl_dist.model.stack.front import responses
@@ -55,6 +57,26 @@ def test_every_backend_gives_the_reference_features(backend, name, monkeypatch):
             maps[1].run(maps[1].backend.upload(images), views, found, 2)
             assert len(np.unique(expected)) > stack.scale
             np.testing.assert_array_equal(maps[1].backend.download(found), expected)
+
+
+def test_a_cut_is_reached_by_its_share_of_the_values_above_zero():
+    values = np.array([[0, 0, 9, 2, 7, 4], [0, 5, 5, 5, 5, 0], [0] * 6])
+    assert cuts_at(values, np.array([[750, 500, 250]])).tolist() == [[3, 5, 8], [6, 6, 6], [1, 1, 1]]
+
+
+@pytest.mark.parametrize(
+    ("backend", "name"),
+    [
+        *((backend, name) for backend in ("cpu", "emulated") for name in ("colour", "sound")),
+        *(pytest.param("cuda", name, marks=pytest.mark.gpu) for name in (*SHAPES, "sound")),
+    ],
+)
+def test_every_backend_counts_the_same_cuts(backend, name):
+    (stack, images), opened = random_stack(name), make_backend(backend)
+    sent, shares = opened.upload(images), shares_for(stack.scale, SUM_SHARES)
+    for branch in stack.branches:
+        np.testing.assert_array_equal(front_cuts(opened, branch, sent), branch.front_cuts)
+        np.testing.assert_array_equal(maps_on(opened)(opened, branch).tree_cuts(sent, shares), branch.cuts)
 
 
 @pytest.mark.parametrize("name", SHAPES)

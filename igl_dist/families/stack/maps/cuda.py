@@ -1,13 +1,14 @@
-"""Launches a front end and `maps.cu`, on as many views at a time as fit a pass."""
+"""Launches a front end and `maps.cu`, on as many views at a time as fit a pass, and `cuts.cu`."""
 
 from math import prod
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from igl_dist.backends.base import Array
 from igl_dist.backends.cuda.backend import CudaBackend, blocks_for
-from igl_dist.families.stack.maps.contract import Maps, Views, mirror_images
+from igl_dist.families.stack.maps.contract import Maps, Shares, Views, mirror_images, plain_views
 from igl_dist.families.stack.maps.edges.cuda import CudaEdges
 from igl_dist.families.stack.maps.sound.cuda import CudaSound
 from igl_dist.families.stack.maps.sound.reference import widened
@@ -51,3 +52,25 @@ class CudaMaps(Maps):
                 target[start // geometry.sides :], target.shape[1], first, len(part) // geometry.sides,
                 features, int(target.dtype == np.uint16), frame, pitch, *self._trees,
             )  # fmt: skip
+
+    def front_cuts(self, images: Array, shares: Shares) -> NDArray[np.uint16]:
+        geometry, views = self.branch.geometry, plain_views(np.arange(len(images)))
+        responses = self.backend.zeros(
+            (*geometry.frame, len(views)), np.uint16
+        )  # Its padding of 0 moves no cut.
+        self._front.fill(responses, images, self.backend.upload(widened(views) if geometry.sound else views))
+        return self._cuts(responses.reshape(1, geometry.filters, -1), shares)
+
+    def tree_cuts(self, images: Array, shares: Shares) -> NDArray[np.uint16]:
+        return self._cuts(self.sums(images).reshape(len(images), self.branch.trees, -1), shares)
+
+    def _cuts(self, values: Array, shares: Shares) -> NDArray[np.uint16]:
+        """For each index of the middle axis."""
+        backend, scale, (runs, rows, length) = self.backend, self.branch.scale, values.shape
+        module = backend.compile(Path(__file__).with_name("cuts.cu"), {"SCALE": scale, "THREADS": THREADS})
+        cuts = backend.zeros((rows, scale), np.uint16)
+        backend.launch(
+            module, "find_cuts", rows, THREADS,
+            cuts, values, runs, length, rows * length, backend.upload(shares), len(shares),
+        )  # fmt: skip
+        return backend.download(cuts)

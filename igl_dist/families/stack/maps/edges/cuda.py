@@ -29,11 +29,13 @@ class CudaEdges:
         self._tables = [backend.upload(table.astype(np.int32)) for table in tables]
 
     def fill(self, frame: Array, images: Array, views: Array) -> None:
+        """With levels, or if it is UINT16 with the responses."""
         backend, module, threads = self._backend, self._module, self._threads
         (mix, edges, cuts), places, pitch = self._tables, prod(self._geometry.size), frame.shape[-1]
         tones = backend.zeros((self._geometry.image[0] * places, pitch), np.int16)
         steps = backend.zeros((places, pitch), np.int16)
         grid = places, blocks_for(len(views), threads)
         backend.launch(module, "mix_tones", grid, threads, tones, pitch, images, views, len(views), mix)
-        backend.launch(module, "sum_steps", grid, threads, steps, pitch, tones, edges)
-        backend.launch(module, "fill_frame", grid, threads, frame, pitch, tones, steps, edges, cuts)
+        backend.launch(module, "sum_steps", grid, threads, steps, pitch, len(views), tones, edges)
+        kernel = "fill_responses" if frame.dtype == np.uint16 else "fill_frame"
+        backend.launch(module, kernel, grid, threads, frame, pitch, len(views), tones, steps, edges, cuts)

@@ -31,7 +31,7 @@ __device__ __forceinline__ int pixel(const unsigned char* plane, const View& vie
     return plane[reflected(row + view.down, FULL_HEIGHT) * FULL_WIDTH + reflected(turned + view.across, FULL_WIDTH)];
 }
 
-// In the front end's three kernels, a block has one place and THREADS views.
+// In the front end's kernels, a block has one place and THREADS views.
 extern "C" __global__ void __launch_bounds__(THREADS)
     mix_tones(short* __restrict__ tones, int pitch, const unsigned char* __restrict__ images,
               const View* __restrict__ views, int count, const int* __restrict__ mix) {
@@ -72,7 +72,10 @@ struct Around {
     }
 };
 
-__device__ __forceinline__ int count_cuts(const Cuts cuts, int value) {
+// A frame of bytes holds levels, and a wider one the responses themselves.
+template <class Entry>
+__device__ __forceinline__ int entry_of(const Cuts cuts, int value) {
+    if (sizeof(Entry) > 1) return value;
     int level = 0;
 #pragma unroll
     for (int cut = 0; cut < SCALE; ++cut) level += value >= cuts.at[cut];
@@ -80,19 +83,23 @@ __device__ __forceinline__ int count_cuts(const Cuts cuts, int value) {
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-    sum_steps(short* __restrict__ steps, int pitch, const short* __restrict__ tones, const Edge* __restrict__ edges) {
+    sum_steps(short* __restrict__ steps, int pitch, int count, const short* __restrict__ tones,
+              const Edge* __restrict__ edges) {
     const int place = blockIdx.x, index = blockIdx.y * THREADS + threadIdx.x;
+    if (index >= count) return;
     const Around around(tones + index, pitch, place);
     int total = 0;
     for (int edge = 0; edge < CONTRAST_EDGES; ++edge) total += abs(around.response(edges[edge]));
     steps[(long long)place * pitch + index] = total;
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS)
-    fill_frame(unsigned char* __restrict__ frame, int pitch, const short* __restrict__ tones,
-               const short* __restrict__ steps, const Edge* __restrict__ edges, const Cuts* __restrict__ cuts) {
+template <class Entry>
+__device__ __forceinline__ void fill(Entry* __restrict__ frame, int pitch, int count, const short* __restrict__ tones,
+                                     const short* __restrict__ steps, const Edge* __restrict__ edges,
+                                     const Cuts* __restrict__ cuts) {
     const int place = blockIdx.x, row = place / WIDTH, column = place % WIDTH;
     const int index = blockIdx.y * THREADS + threadIdx.x;
+    if (index >= count) return;
     unsigned contrast = CONTRAST_FLOOR;
     for (int down = -CONTRAST_REACH; down <= CONTRAST_REACH; ++down)
         for (int across = -CONTRAST_REACH; across <= CONTRAST_REACH; ++across)
@@ -101,11 +108,23 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     frame += (long long)((row + PADDING) * (WIDTH + 2 * PADDING) + column + PADDING) * pitch + index;
     for (int tone = 0, edge = 0; tone < PLANES; ++tone) {
         const Around around(tones + (long long)tone * HEIGHT * WIDTH * pitch + index, pitch, place);
-        frame[tone * plane] = count_cuts(cuts[tone], around.values[4]);
+        frame[tone * plane] = entry_of<Entry>(cuts[tone], around.values[4]);
         for (; edge < EDGES && edges[edge].tone == tone; ++edge) {
             const int value = around.response(edges[edge]), rise = PLANES + 2 * edge;
-            const int level = count_cuts(cuts[rise + (value < 0)], (abs(value) << RESPONSE_BITS) / contrast);
+            const int level = entry_of<Entry>(cuts[rise + (value < 0)], (abs(value) << RESPONSE_BITS) / contrast);
             frame[rise * plane] = value < 0 ? 0 : level, frame[(rise + 1) * plane] = value < 0 ? level : 0;
         }
     }
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS)
+    fill_frame(unsigned char* frame, int pitch, int count, const short* tones, const short* steps, const Edge* edges,
+               const Cuts* cuts) {
+    fill(frame, pitch, count, tones, steps, edges, cuts);
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS)
+    fill_responses(unsigned short* frame, int pitch, int count, const short* tones, const short* steps,
+                   const Edge* edges, const Cuts* cuts) {
+    fill(frame, pitch, count, tones, steps, edges, cuts);
 }

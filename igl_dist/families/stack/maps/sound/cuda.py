@@ -21,9 +21,12 @@ class CudaSound:
         self._cuts = backend.upload(branch.front_cuts.astype(np.int32))
 
     def fill(self, frame: Array, maps: Array, views: Array) -> None:
+        """With levels, or if it is UINT16 with the responses."""
         backend, module, threads, (rows, segments) = self._backend, self._module, self._threads, self._size
         pitch, blocks = frame.shape[-1], blocks_for(len(views), threads)
         tones = backend.zeros((rows, segments + 1, pitch), np.int16)
         backend.launch(module, "view_maps", (rows, blocks), threads, tones, pitch, maps, views, len(views))
-        grid = rows * segments, blocks
-        backend.launch(module, "fill_sound_frame", grid, threads, frame, pitch, tones, self._cuts)
+        backend.launch(
+            module, "fill_sound_frame", (rows * segments, blocks), threads,
+            frame, pitch, len(views), int(frame.dtype == np.uint16), tones, self._cuts,
+        )  # fmt: skip

@@ -55,9 +55,10 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 
 // A block has one place and THREADS views.
 extern "C" __global__ void __launch_bounds__(THREADS)
-    fill_sound_frame(unsigned char* __restrict__ frame, int pitch, const short* __restrict__ tones,
-                     const int* __restrict__ cuts) {
+    fill_sound_frame(unsigned char* __restrict__ frame, int pitch, int count, int gives_responses,
+                     const short* __restrict__ tones, const int* __restrict__ cuts) {
     const int row = blockIdx.x / SEGMENTS, segment = blockIdx.x % SEGMENTS, index = blockIdx.y * THREADS + threadIdx.x;
+    if (index >= count) return;
     const auto tone = [&](int y, int x) { return tones[((long long)y * (SEGMENTS + 1) + x) * pitch + index]; };
     const int onward = tone(row, min(segment + 1, SEGMENTS - 1)) - tone(row, max(segment - 1, 0));
     const int upward = tone(min(row + 1, ROWS - 1), segment) - tone(max(row - 1, 0), segment);
@@ -68,6 +69,9 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 #pragma unroll
         for (int cut = 0; cut < SCALE; ++cut) level += max(values[filter], 0) >= cuts[filter * SCALE + cut];
         const long long at = (filter * (ROWS + 2 * PADDING) + row + PADDING) * (SEGMENTS + 2 * PADDING) + segment + PADDING;
-        frame[at * pitch + index] = level;
+        if (gives_responses)
+            ((unsigned short*)frame)[at * pitch + index] = max(values[filter], 0);
+        else
+            frame[at * pitch + index] = level;
     }
 }
