@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from igl_dist.model.network import Network
 
 # Raised whenever the same data, config and seed would give another model.
-ALGORITHM_VERSION = 4
+ALGORITHM_VERSION = 5
 
 # For each class: its samples, the predictions of it, and those of them that are right.
 ClassCounts = tuple[list[int], list[int], list[int]]

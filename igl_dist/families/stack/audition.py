@@ -14,7 +14,7 @@ from igl_dist.families.stack.maps.contract import MIRRORED, plain_views
 from igl_dist.families.stack.options import StackOptions
 from igl_dist.families.stack.rows import own_rows, with_features
 from igl_dist.model.network import Network
-from igl_dist.model.pruning import prune
+from igl_dist.model.node import node_output
 from igl_dist.model.stack import Stack
 from igl_dist.search.layer import LayerSearch
 from igl_dist.search.problem import Samples
@@ -68,10 +68,13 @@ def judges_config(config: Config) -> Config:
 
 
 def most_read(judges: Network, candidates: Stack, count: int) -> NDArray[np.bool_]:
-    """Which of the candidates to keep."""
-    graph = prune(judges).graph
-    signals = graph.reads()
-    reads = np.bincount(candidates.tree_of()[signals[signals < graph.inputs]], minlength=candidates.trees)
+    """Which of the candidates to keep. A read counts if it can change the judge's scores."""
+    graph, levels = judges.graph, np.arange(judges.graph.scale + 1)
+    rows = graph.parameters[graph.parameter_rows, None, None]
+    tables = node_output(levels[:, None], levels, rows[..., :2], rows[..., 2], graph.scale, graph.shift)
+    matters = np.stack([np.diff(tables, axis=side).any(axis=(1, 2)) for side in (1, 2)], axis=1)
+    features = graph.sources[matters & judges.readout.any(axis=1, keepdims=True)]
+    reads = np.bincount(candidates.tree_of()[features], minlength=candidates.trees)
     is_kept = np.zeros(candidates.trees, np.bool_)
     is_kept[np.argsort(-reads, kind="stable")[:count]] = True
     return is_kept
