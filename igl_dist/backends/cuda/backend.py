@@ -70,15 +70,18 @@ class CudaBackend(TiledBackend):
         self.stream = cupy.cuda.Stream(non_blocking=True)
         self.stream.use()
         self._recordings: dict[Hashable, Recording] = {}
+        self._modules: dict[Hashable, Any] = {}  # A stack asks for the same ones while it trains.
         self._timing: Recording | None = None
         self._staged: list[Any] = []
         self._read_clock = self.compile(Path(__file__).with_name("clock.cu"), {}).get_function("read_clock")
 
     def compile(self, file: Path, constants: Mapping[str, int]) -> Any:
         """The module of a `.cu` file, with `constants` as macros. Cached on disk."""
-        module = self._cupy.RawModule(code=assemble(file, constants), options=("--std=c++17",))
-        module.compile()
-        return module
+        if (key := (file, *constants.items())) not in self._modules:
+            module = self._cupy.RawModule(code=assemble(file, constants), options=("--std=c++17",))
+            module.compile()
+            self._modules[key] = module
+        return self._modules[key]
 
     def launch(
         self, module: Any, kernel: str, grid: Dimensions, block: Dimensions, *arguments: Any, shared: int = 0
