@@ -24,8 +24,9 @@ MAX_ROWS = 1 << 16
 ROWS_PER_PROBE = 8
 REWIRINGS = 247
 LEAST_WAVE, WAVES = 32, 128
-# Mirroring may lose this many standard deviations of the right answers by chance.
-CHANCE = 2
+# Mirroring may lose so many standard deviations of the right answers by chance, or else one in so many of them:
+# a probe often has a near twin among the judges' rows, and its mirror image has none.
+LEEWAY_IN_ALL, LEEWAY_IN_A_CLASS = (2, 20), (3, 4)
 
 
 def split_rows(total: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
@@ -88,7 +89,7 @@ def within(judges: Network, is_allowed: NDArray[np.bool_], trees: int) -> Networ
 
 
 def mirror_keeps_class(judges: LayerSearch, candidates: Stack, train: Samples, images: Array) -> bool:
-    """Collective. Whether the judges, who saw no mirrored image, do as well on mirrored probes."""
+    """Collective. Whether the judges, who saw no mirrored image, do about as well on mirrored probes."""
     workspace, probes = judges.workspace, split_rows(train.total)[1]
     (own, first), right = own_rows(train, probes), []
     for mirrored in (0, 1):
@@ -98,7 +99,20 @@ def mirror_keeps_class(judges: LayerSearch, candidates: Stack, train: Samples, i
         pool = workspace.open_pool(with_features(train, own, features, first, len(probes)))
         pool.load()
         scored, scores = pool_scores(judges, pool, judges.waves_per_sweep)
-        right.append(scores.argmax(axis=0) == train.targets[own[scored]])
-    changes = [(right[0] > right[1]).sum(), (right[0] < right[1]).sum()]
-    lost, won = workspace.exchange.sum_validation(changes).tolist()
-    return bool(lost <= won or (lost - won) ** 2 <= CHANCE**2 * (lost + won))
+        classes = train.targets[own[scored]]
+        right.append(scores.argmax(axis=0) == classes)
+    outcomes = right[0], right[0] > right[1], right[0] < right[1]
+    counts = [np.bincount(classes[each], minlength=len(scores)) for each in outcomes]
+    return is_harmless(workspace.exchange.sum_validation(counts))
+
+
+def is_harmless(counts: NDArray[np.int64]) -> bool:
+    """From [3, classes]: the right answers, and those that mirroring loses and wins."""
+
+    def harms(counts: NDArray[np.int64], deviations: int, one_in: int) -> bool:
+        right, lost, won = counts
+        return bool(
+            (((lost - won) ** 2 > deviations**2 * (lost + won)) & (one_in * (lost - won) > right)).any()
+        )
+
+    return not (harms(counts.sum(axis=1), *LEEWAY_IN_ALL) or harms(counts, *LEEWAY_IN_A_CLASS))
