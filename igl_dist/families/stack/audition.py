@@ -24,8 +24,8 @@ MAX_ROWS = 1 << 16
 ROWS_PER_PROBE = 8
 REWIRINGS = 247
 LEAST_WAVE, WAVES = 32, 128
-# Mirroring may lose so many standard deviations of the right answers by chance, or else one in so many of them:
-# a probe often has a near twin among the judges' rows, and its mirror image has none.
+# Mirroring may lose so many standard deviations of the right answers by chance, or else one in so many.
+# Even photographs lose a hundredth or so, which is more than chance among thousands of probes.
 LEEWAY_IN_ALL, LEEWAY_IN_A_CLASS = (2, 20), (3, 4)
 
 
@@ -111,8 +111,7 @@ def is_harmless(counts: NDArray[np.int64]) -> bool:
 
     def harms(counts: NDArray[np.int64], deviations: int, one_in: int) -> bool:
         right, lost, won = counts
-        return bool(
-            (((lost - won) ** 2 > deviations**2 * (lost + won)) & (one_in * (lost - won) > right)).any()
-        )
+        is_certain = (lost - won) ** 2 > deviations**2 * (lost + won)
+        return bool((is_certain & (one_in * (lost - won) > right)).any())
 
     return not (harms(counts.sum(axis=1), *LEEWAY_IN_ALL) or harms(counts, *LEEWAY_IN_A_CLASS))

@@ -46,9 +46,8 @@ def front_cuts(backend: Backend, branch: Branch, images: Array) -> NDArray[np.ui
     geometry = branch.geometry
     few = images[: max(FRONT_PLACES // (geometry.size[0] * geometry.size[1]), LEAST_FRONT_IMAGES)]
     rows = [TONE_SHARES] * geometry.tones + [EDGE_SHARES] * (geometry.filters - geometry.tones)
-    return maps_on(backend)(backend, branch.keep(np.arange(1))).front_cuts(
-        few, shares_for(branch.scale, *rows)
-    )
+    maps = maps_on(backend)(backend, branch.keep(np.arange(1)))
+    return maps.front_cuts(few, shares_for(branch.scale, *rows))
 
 
 def counted(backend: Backend, exchange: Exchange, branch: Branch, images: Array) -> Branch:

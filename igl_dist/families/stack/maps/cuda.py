@@ -55,9 +55,8 @@ class CudaMaps(Maps):
 
     def front_cuts(self, images: Array, shares: Shares) -> NDArray[np.uint16]:
         geometry, views = self.branch.geometry, plain_views(np.arange(len(images)))
-        responses = self.backend.zeros(
-            (*geometry.frame, len(views)), np.uint16
-        )  # Its padding of 0 moves no cut.
+        # The frame's padding is 0, which moves no cut.
+        responses = self.backend.zeros((*geometry.frame, len(views)), np.uint16)
         self._front.fill(responses, images, self.backend.upload(widened(views) if geometry.sound else views))
         return self._cuts(responses.reshape(1, geometry.filters, -1), shares)
 
